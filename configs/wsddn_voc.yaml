@@ -1,0 +1,6 @@
+# WSDDN, VOC 2007. Published: 34.8 mAP, 53.5 CorLoc.
+_BASE_: Base-VGG16.yaml
+OUTPUT_DIR: output/wsddn_voc
+MODEL:
+  ROI_HEADS:
+    NAME: WSDDNROIHeads

@@ -1,0 +1,26 @@
+# The CPU environment. `./run` creates it on first use, and again when this file changes.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - detectron2=0.6=cpu*
+  - py-opencv
+  - libopencv=*=headless*
+  - numba
+  - timm
+  - safetensors
+  - defusedxml
+  - filelock
+  - jinja2
+  - scipy
+  - tabulate
+  - onnx
+  - onnxruntime
+  - pip
+  # Development
+  - pytest
+  - scikit-image
+  - ruff
+  - mypy
+  - types-pyyaml

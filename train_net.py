@@ -1,0 +1,7 @@
+#!/usr/bin/env python
+"""Train or score a detector: python train_net.py --config-file configs/wsod2_voc.yaml"""
+
+from wsod2_d2.cli.train_net import main
+
+if __name__ == "__main__":
+    main()

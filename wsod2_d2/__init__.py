@@ -1,0 +1,28 @@
+"""Object detectors trained from image tags alone, in Detectron2."""
+
+import importlib
+from typing import Any
+
+# Imported on first use, so that `--help` does not wait for torch.
+_EXPORTS = {
+    "add_wsod_config": "config",
+    "load_dataset": "data.catalog",
+    "WeakDatasetMapper": "loading.mapper",
+    "WeakDetectionEvaluator": "evaluation.evaluator",
+    "AlphaDecayHook": "engine.hooks",
+    "Detector": "detector",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        importlib.import_module("detectron2")
+    except ImportError as error:
+        raise ImportError(
+            "wsod2_d2 needs Detectron2, which is not on PyPI. "
+            "Use ./run in a clone, or: conda install -c conda-forge detectron2"
+        ) from error
+    return getattr(importlib.import_module(f"{__name__}.{_EXPORTS[name]}"), name)

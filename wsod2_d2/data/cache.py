@@ -1,0 +1,59 @@
+"""The one cache: arrays derived from a photo, shared between runs and safe between processes."""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from wsod2_d2.data.files import replacing
+
+Arrays = dict[str, np.ndarray]
+
+
+def cache_root(configured: str = "") -> Path:
+    default = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache") / "wsod2_d2" / "derived"
+    return Path(configured or os.getenv("WSOD2_CACHE") or default).expanduser()
+
+
+def pack(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One file of the cache. zlib's checksum tells a damaged one from a sound one."""
+
+    path: Path
+    compressible: bool
+
+    def read(self) -> Arrays | None:
+        try:
+            return safetensors.numpy.load(zlib.decompress(self.path.read_bytes()))
+        except (FileNotFoundError, zlib.error):
+            return None
+
+    def write(self, arrays: Arrays) -> None:
+        with replacing(self.path, durable=False) as file:
+            file.write(zlib.compress(pack(arrays), int(self.compressible)))
+
+    def get(self, make: Callable[[], Arrays]) -> Arrays:
+        arrays = self.read()
+        if arrays is None:
+            arrays = make()
+            self.write(arrays)
+        return arrays
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    def entry(self, kind: str, settings: str, digest: str, *, compressible: bool = True) -> Entry:
+        """The entry that `settings` made from the photo whose content has this `digest`."""
+        variant = hashlib.sha256(settings.encode()).hexdigest()[:16]
+        return Entry(self.root / kind / variant / digest[:2] / digest, compressible)

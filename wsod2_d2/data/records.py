@@ -1,0 +1,76 @@
+"""The one form that every reader produces."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+# A Detectron2 data set dict with `file_name`, `image_id` and `tags` (class numbers), and no boxes.
+Record = dict[str, Any]
+ApRule = Literal["11-point", "area", "coco"]
+
+
+@dataclass(frozen=True)
+class TrueBoxes:
+    """One photo's objects. Only evaluators see them."""
+
+    boxes: np.ndarray  # [N, 4]
+    classes: np.ndarray  # [N]
+    ignored: np.ndarray  # [N] difficult or crowd: neither right nor wrong to find
+
+    @classmethod
+    def from_rows(cls, rows: list[tuple[Any, int, bool]]) -> "TrueBoxes":
+        """From one (box, class, ignored) an object."""
+        return cls(
+            np.array([row[0] for row in rows], np.float64).reshape(-1, 4),
+            np.array([row[1] for row in rows], np.int64),
+            np.array([row[2] for row in rows], bool),
+        )
+
+    @property
+    def tags(self) -> list[int]:
+        return np.unique(self.classes[~self.ignored]).tolist()
+
+
+@dataclass(frozen=True)
+class TaggedDataset:
+    """Tagged photos, with their true boxes kept apart from the records that training reads."""
+
+    name: str
+    classes: list[str]
+    records: list[Record]
+    truth: dict[Any, TrueBoxes]  # by image id; empty for a split without labels
+    ap_rule: ApRule = "area"
+
+    def with_classes(self, classes: list[str]) -> "TaggedDataset":
+        """Renumbered to `classes`, by name. Tags and boxes of other classes are dropped."""
+        number = {name: index for index, name in enumerate(classes)}
+        new = np.array([number.get(name, -1) for name in self.classes], np.int64)
+        records = [
+            {**record, "tags": sorted(int(new[tag]) for tag in record["tags"] if new[tag] >= 0)}
+            for record in self.records
+        ]
+        truth = {}
+        for image_id, objects in self.truth.items():
+            kept = new[objects.classes] >= 0
+            truth[image_id] = TrueBoxes(
+                objects.boxes[kept], new[objects.classes[kept]], objects.ignored[kept]
+            )
+        return replace(self, classes=classes, records=records, truth=truth)
+
+    @property
+    def tagged_classes(self) -> list[str]:
+        used = {tag for record in self.records for tag in record["tags"]}
+        return [self.classes[tag] for tag in sorted(used)]
+
+
+def tags_of(record: Record) -> list[int]:
+    """A record's own tags, or the classes of its objects if it is in Detectron2's usual form."""
+    if "tags" in record:
+        return sorted(set(record["tags"]))
+    objects = record.get("annotations", [])
+    return sorted({item["category_id"] for item in objects if not is_ignored(item)})
+
+
+def is_ignored(annotation: dict[str, Any]) -> bool:
+    return bool(annotation.get("iscrowd") or annotation.get("difficult"))

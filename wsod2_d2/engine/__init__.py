@@ -1,0 +1,1 @@
+"""Running a recipe: its stages, the trainer, and the processes."""

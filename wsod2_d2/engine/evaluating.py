@@ -1,0 +1,74 @@
+"""The evaluate stage: detect, score and draw."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+
+from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.files import replacing
+from wsod2_d2.data.images import Photo
+from wsod2_d2.data.records import TaggedDataset
+from wsod2_d2.detector import load_models
+from wsod2_d2.engine.preparing import build_mapper
+from wsod2_d2.engine.stages import map_photos, stored_results
+from wsod2_d2.evaluation.evaluator import score, to_arrays
+from wsod2_d2.modeling.meta_arch import WeakRCNN, detect
+from wsod2_d2.outputs.drawings import confident, draw
+from wsod2_d2.outputs.tables import results_table
+from wsod2_d2.run_folder import Run, file_stem
+
+logger = logging.getLogger(__name__)
+
+
+def dataset_folder(parent: Path, name: str) -> Path:
+    """Two names that differ only in punctuation still get two folders."""
+    stem = file_stem(name)
+    return parent / (stem if stem == name else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:6]}")
+
+
+def detect_and_score(
+    cfg: CfgNode, models: Sequence[WeakRCNN], classes: list[str], dataset: TaggedDataset, folder: Path
+) -> tuple[list[Arrays], dict[str, Any]]:
+    """Every rank detects. The first gets the detections and their scores; the others get none."""
+    mapper = build_mapper(cfg, models, is_train=False)
+    map_photos(
+        folder,
+        dataset.records,
+        mapper,
+        lambda _, sample: to_arrays(detect(models, sample)),
+        workers=cfg.DATALOADER.NUM_WORKERS,
+        title=f"detecting on {dataset.name}",
+    )
+    if not comm.is_main_process():
+        return [], {}
+    found = list(stored_results(folder))
+    views = {"scales": list(mapper.short_sides), "flip": mapper.flip, "models": len(models)}
+    return found, score(dataset, classes, found) | views
+
+
+def evaluate(run: Run, tests: Sequence[TaggedDataset], folder: Path) -> None:
+    models = load_models(run)
+    for dataset in tests:
+        own = dataset_folder(folder, dataset.name)
+        found, result = detect_and_score(run.cfg, models, run.classes, dataset, own)
+        if comm.is_main_process():
+            _draw_some(run, dataset, found)
+            run.add_result(dataset.name, result)
+            logger.info("%s\n%s", dataset.name, results_table(result))
+
+
+def _draw_some(run: Run, dataset: TaggedDataset, found: list[Arrays]) -> None:
+    folder = dataset_folder(run.root / "drawings", dataset.name)
+    count = min(run.cfg.WSOD.DRAWINGS, len(found))
+    for index in np.linspace(0, len(found) - 1, count).astype(int):
+        record, scores = dataset.records[index], found[index]["scores"]
+        # Relative to the photo's best, since each method has its own scale of scores.
+        shown = confident(found[index], scores.max(initial=0) / 2)
+        with replacing(folder / f"{file_stem(str(record['image_id']))}.jpg", durable=False) as file:
+            draw(Photo(record["file_name"]), shown, run.classes).save(file, "JPEG", quality=88)

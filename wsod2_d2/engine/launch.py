@@ -1,0 +1,133 @@
+"""Starting the processes. Detectron2's own `launch` insists on CUDA in its 0.6 release."""
+
+import contextlib
+import errno
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+
+from wsod2_d2.compat import create_local_process_group
+from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.hardware import available_device
+from wsod2_d2.settings import changed
+
+# A rank may wait out another's whole share of a stage. A rank that dies closes its connections,
+# which ends the wait at once.
+_TIMEOUT = timedelta(days=7)
+INTERRUPTED = 130
+logger = logging.getLogger(__name__)
+
+Work = Callable[[CfgNode], object]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    processes: int = 1  # on each machine
+    machines: int = 1
+    machine_rank: int = 0
+    url: str = "auto"
+
+
+def launch(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
+    """Call `work` in each process, with MODEL.DEVICE set to what the machine has."""
+    device = available_device(cfg.MODEL.DEVICE)
+    asked_for_cpu = cfg.MODEL.DEVICE == "cpu"
+    cfg = changed(cfg, {"MODEL.DEVICE": device})
+    if "LOCAL_WORLD_SIZE" in os.environ:  # torchrun has started the processes
+        local, world, rank = (int(os.environ[k]) for k in ("LOCAL_WORLD_SIZE", "WORLD_SIZE", "RANK"))
+        _process(rank % local, work, cfg, Cluster(local, world // local, rank // local, "env://"))
+        return
+    present = max(torch.cuda.device_count(), 1)
+    if not asked_for_cpu and cluster.processes > present:
+        logger.info("%d devices asked for, %d here: gradients accumulate.", cluster.processes, present)
+        cluster = replace(cluster, processes=present)
+    if cluster.processes * cluster.machines == 1:
+        work(cfg)
+    else:
+        _spawn(work, cfg, cluster)
+
+
+def _spawn(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
+    if cluster.url == "auto":
+        if cluster.machines > 1:
+            raise UserError("Several machines need --dist-url tcp://FIRST_MACHINE:PORT.")
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            cluster = replace(cluster, url=f"tcp://127.0.0.1:{probe.getsockname()[1]}")
+    group = torch.multiprocessing.spawn(_process, (work, cfg, cluster), cluster.processes, join=False)
+
+    def forward(*_: object) -> None:
+        for process in group.processes:
+            process.terminate()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, forward)
+    # Each process has said why it ended.
+    logging.getLogger("torch.multiprocessing.spawn").disabled = True
+    try:
+        while not group.join(grace_period=5):
+            pass
+    except torch.multiprocessing.ProcessExitedException as error:
+        if error.exit_code < 0:
+            raise UserError(f"Stopped: {error}. Go on with --resume.") from None
+        sys.exit(error.exit_code)
+
+
+def _process(local_rank: int, work: Work, cfg: CfgNode, cluster: Cluster) -> None:
+    rank = cluster.machine_rank * cluster.processes + local_rank
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(torch.get_num_threads() // cluster.processes, 1))
+    if cfg.MODEL.DEVICE != "cpu":
+        torch.cuda.set_device(local_rank)
+    dist.init_process_group(
+        "gloo" if cfg.MODEL.DEVICE == "cpu" else "nccl",
+        cluster.url,
+        _TIMEOUT,
+        world_size=cluster.processes * cluster.machines,
+        rank=rank,
+    )
+    create_local_process_group(cluster.processes)
+    with as_command():
+        work(cfg)
+        comm.synchronize()
+    dist.destroy_process_group()
+
+
+class _ReportedElsewhere(logging.Filter):
+    """Detectron2's loop logs a traceback for any exception that passes through it."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+
+@contextlib.contextmanager
+def as_command() -> Iterator[None]:
+    """Log to the terminal, and end a user's mistake or an interruption with a line of text."""
+    package = logging.getLogger("wsod2_d2")
+    package.setLevel(logging.INFO if comm.is_main_process() else logging.WARNING)
+    package.handlers, package.propagate = [logging.StreamHandler()], False
+    logging.getLogger("detectron2.engine.train_loop").filters = [_ReportedElsewhere()]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit("error: the disk is full. Nothing saved is lost: make room, then --resume.")
+        if error.filename:
+            sys.exit(f"error: {error.filename}: {error.strerror}")
+        raise
+    except KeyboardInterrupt:
+        print("Stopped. Training goes on from here with --resume.", file=sys.stderr)
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,76 @@
+"""The prepare stage: fill the cache, so that training never waits for it."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+
+from wsod2_d2.data.files import write_json
+from wsod2_d2.data.images import Photo
+from wsod2_d2.data.records import Record, TaggedDataset
+from wsod2_d2.engine.stages import own_share
+from wsod2_d2.evaluation.localisation import proposal_recall
+from wsod2_d2.loading.derived import Derived, for_each_photo
+from wsod2_d2.loading.loaders import samples_in_order
+from wsod2_d2.loading.mapper import WeakDatasetMapper
+from wsod2_d2.modeling.meta_arch import WeakRCNN
+from wsod2_d2.progress import progress
+
+_RECALL_PHOTOS = 1000
+logger = logging.getLogger(__name__)
+
+
+def build_mapper(cfg: CfgNode, models: Sequence[WeakRCNN], is_train: bool) -> WeakDatasetMapper:
+    """A mapper that uses cached frozen features if the config asks, and the models share them."""
+    digests = {model.frozen_digest() for model in models} if cfg.WSOD.CACHE_FROZEN else set()
+    shared = digests.pop() if len(digests) == 1 else ""
+    return WeakDatasetMapper(cfg, is_train, frozen_digest=shared)
+
+
+def prepare(
+    cfg: CfgNode, records: Sequence[Record], tests: Sequence[TaggedDataset], folder: Path
+) -> None:
+    derived = Derived.from_config(cfg)
+    trained_on = {record["file_name"] for record in records}
+    others = [r for test in tests for r in test.records if r["file_name"] not in trained_on]
+
+    def fill(photo: Photo) -> None:
+        derived.proposals(photo)
+        if str(photo.path) in trained_on:
+            derived.cue_maps(photo)
+
+    for_each_photo(own_share([*records, *others]), fill, "proposals")
+    comm.synchronize()
+    if comm.is_main_process():
+        recalls = {test.name: recall(derived, test) for test in tests if test.tagged_classes}
+        write_json(folder / "recall.json", recalls)
+        for name, by_level in recalls.items():
+            for level, by_count in by_level.items():
+                shares = ", ".join(f"{x:.2f} with {count}" for count, x in by_count.items())
+                logger.info("Proposal recall on %s at %s: %s", name, level, shares)
+
+
+def recall(derived: Derived, dataset: TaggedDataset) -> dict[str, dict[int, float]]:
+    """On an even sample of the data set's tagged photos."""
+    records = [record for record in dataset.records if record["tags"]]
+    records = records[:: int(np.ceil(len(records) / _RECALL_PHOTOS))]
+    proposals = [derived.proposals(Photo(record["file_name"]))["boxes"] for record in records]
+    return proposal_recall(proposals, [dataset.truth[record["image_id"]] for record in records])
+
+
+@torch.no_grad()
+def cache_frozen_features(
+    model: WeakRCNN, mapper: WeakDatasetMapper, records: Sequence[Record], workers: int
+) -> None:
+    """Run the frozen layers on each view that the cache lacks."""
+    todo = [r for r in own_share(records) if not mapper.is_cached(Photo(r["file_name"]))]
+    if todo:
+        samples = samples_in_order(todo, mapper.all_views_of, workers)
+        for sample in progress(samples, "frozen layers", len(todo)):
+            for view in sample.get("views", [sample]):
+                model.encode(view)
+    comm.synchronize()

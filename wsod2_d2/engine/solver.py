@@ -1,0 +1,49 @@
+"""The optimizer, and a schedule that follows the data's size."""
+
+import math
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.solver import get_default_optimizer_params
+from torch import nn
+
+from wsod2_d2.settings import changed
+
+
+def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
+    """Turn SOLVER.EPOCHS, if set, into steps."""
+    solver = cfg.SOLVER
+    if not solver.EPOCHS:
+        return cfg
+    steps = math.ceil(solver.EPOCHS * records / solver.IMS_PER_BATCH)
+    stretch = steps / solver.MAX_ITER
+    drops = sorted({max(round(step * stretch), 1) for step in solver.STEPS})
+    return changed(
+        cfg,
+        {
+            "SOLVER.EPOCHS": 0.0,
+            "SOLVER.MAX_ITER": steps,
+            "SOLVER.STEPS": [step for step in drops if step < steps],
+            "SOLVER.WARMUP_ITERS": round(solver.WARMUP_ITERS * stretch),
+        },
+    )
+
+
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    """Fused, which Detectron2's is not: one pass over fc6's 100 million weights, and not five."""
+    solver = cfg.SOLVER
+    entries = get_default_optimizer_params(
+        model,
+        base_lr=solver.BASE_LR,
+        weight_decay_norm=solver.WEIGHT_DECAY_NORM,
+        bias_lr_factor=solver.BIAS_LR_FACTOR,
+        weight_decay_bias=solver.WEIGHT_DECAY_BIAS,
+    )
+    alike: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for entry in entries:
+        rates = entry.get("lr", solver.BASE_LR), entry.get("weight_decay", solver.WEIGHT_DECAY)
+        alike.setdefault(rates, []).extend(entry["params"])
+    groups = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in alike.items()]
+    if solver.OPTIMIZER == "adamw":
+        return torch.optim.AdamW(groups, fused=True)
+    return torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, fused=True)

@@ -1,0 +1,44 @@
+"""The train stage."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.modeling import build_model
+from detectron2.utils import comm
+
+from wsod2_d2.data.records import Record
+from wsod2_d2.detector import load_model
+from wsod2_d2.engine.checkpoints import save_weights
+from wsod2_d2.engine.hooks import AlphaDecayHook
+from wsod2_d2.engine.preparing import build_mapper, cache_frozen_features
+from wsod2_d2.engine.solver import with_schedule
+from wsod2_d2.engine.trainer import Trainer
+from wsod2_d2.loading.loaders import training_batches
+from wsod2_d2.loading.samplers import EpochSampler
+
+
+def train(
+    cfg: CfgNode, records: Sequence[Record], folder: Path, weights: Path, start: Path | None = None
+) -> None:
+    """Train a model, from the weights at `start` if given, and write it to `weights`."""
+    cfg = with_schedule(cfg, len(records))
+    torch.manual_seed(cfg.SEED)
+    model = load_model(cfg, start) if start else build_model(cfg)
+    mapper, workers = build_mapper(cfg, [model], is_train=True), cfg.DATALOADER.NUM_WORKERS
+    if cfg.WSOD.CACHE_FROZEN:
+        cache_frozen_features(model, mapper, records, workers)
+    batches = functools.partial(
+        training_batches,
+        records,
+        mapper,
+        EpochSampler(len(records), seed=cfg.SEED),
+        cfg.SOLVER.IMS_PER_BATCH,
+        workers,
+    )
+    hooks = [AlphaDecayHook(cfg)] if cfg.WSOD.CUES else []
+    Trainer(cfg, model, batches, folder, hooks).fit()
+    if comm.is_main_process():
+        save_weights(model, weights)

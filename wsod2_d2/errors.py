@@ -1,0 +1,2 @@
+class UserError(Exception):
+    """A mistake that the user can mend. Commands print its message, with no traceback."""

@@ -1,0 +1,91 @@
+"""mAP and CorLoc of a data set, as a function and as a Detectron2 evaluator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.utils import comm
+
+from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.catalog import load_dataset
+from wsod2_d2.data.records import TaggedDataset
+from wsod2_d2.evaluation.localisation import corloc
+from wsod2_d2.evaluation.voc_ap import average_precisions
+from wsod2_d2.structures import Sample
+
+
+def to_arrays(output: dict[str, Any]) -> Arrays:
+    """One image's model output as `boxes`, `scores`, `classes`, and `top_boxes` if it has them."""
+    instances = output["instances"].to("cpu")
+    return {
+        "boxes": instances.pred_boxes.tensor.numpy(),
+        "scores": instances.scores.numpy(),
+        "classes": instances.pred_classes.numpy(),
+    } | ({"top_boxes": output["top_boxes"]} if "top_boxes" in output else {})
+
+
+def top_box(found: Arrays, label: int) -> np.ndarray:
+    if "top_boxes" in found:
+        return found["top_boxes"][label]
+    own = found["classes"] == label
+    return found["boxes"][own][found["scores"][own].argmax()] if own.any() else np.zeros(4)
+
+
+def percent(value: float | None) -> float | None:
+    return None if value is None else 100 * value
+
+
+def mean_percent(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return 100 * float(np.mean(known)) if known else None
+
+
+def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -> dict[str, Any]:
+    """`found` follows the data set's records, and numbers its classes as `classes` does."""
+    unknown = [name for name in dataset.tagged_classes if name not in classes]
+    dataset = dataset.with_classes(classes)
+    truth = [dataset.truth[record["image_id"]] for record in dataset.records]
+    aps = average_precisions(found, truth, len(classes), dataset.ap_rule == "11-point")
+    pairs = zip(found, truth, strict=True)
+    corlocs = corloc(((top_box(x, c), c, t) for x, t in pairs for c in t.tags), len(classes))
+    return {
+        "mAP": mean_percent(aps),
+        "CorLoc": mean_percent(corlocs),
+        "per_class": {
+            name: {"AP": percent(ap), "CorLoc": percent(located)}
+            for name, ap, located in zip(classes, aps, corlocs, strict=True)
+        },
+        "images": len(found),
+        "ap_rule": dataset.ap_rule,
+        "classes_not_trained": unknown,
+    }
+
+
+class WeakDetectionEvaluator(DatasetEvaluator):
+    """`classes` names the model's classes in order. By default they are the data set's."""
+
+    def __init__(self, dataset_name: str, classes: list[str] | None = None) -> None:
+        self._dataset = load_dataset(dataset_name)
+        self._classes = classes or self._dataset.classes
+        self.reset()
+
+    def reset(self) -> None:
+        self._found: dict[Any, Arrays] = {}
+
+    def process(self, inputs: list[Sample], outputs: list[dict[str, Any]]) -> None:
+        for sample, output in zip(inputs, outputs, strict=True):
+            self._found[sample["image_id"]] = to_arrays(output)
+
+    def evaluate(self) -> dict[str, dict[str, float]] | None:
+        found = {key: value for part in comm.gather(self._found) for key, value in part.items()}
+        if not comm.is_main_process():
+            return None
+        in_order = [found[record["image_id"]] for record in self._dataset.records]
+        result = score(self._dataset, self._classes, in_order)
+        figures = {"AP50": result["mAP"], "CorLoc": result["CorLoc"]} | {
+            f"{kind}-{name}": value
+            for name, values in result["per_class"].items()
+            for kind, value in values.items()
+        }
+        return {"bbox": {key: np.nan if x is None else x for key, x in figures.items()}}

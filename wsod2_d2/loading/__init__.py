@@ -1,0 +1,1 @@
+"""Records -> samples for the model."""

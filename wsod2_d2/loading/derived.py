@@ -1,0 +1,80 @@
+"""A photo's proposals and cue maps, made on demand and kept in the cache."""
+
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from detectron2.config import CfgNode
+
+from wsod2_d2.data.cache import Arrays, Cache, Entry, cache_root
+from wsod2_d2.data.images import Photo
+from wsod2_d2.data.records import Record
+from wsod2_d2.errors import UserError
+from wsod2_d2.objectness.evidence import CUES
+from wsod2_d2.ops.boxes import View
+from wsod2_d2.progress import progress
+from wsod2_d2.proposals.methods import Proposer
+
+T = TypeVar("T")
+_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Derived:
+    proposer: Proposer
+    cues: Sequence[str] = ()
+    cache: Cache | None = None  # None keeps nothing
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> "Derived":
+        options = cfg.WSOD.PROPOSALS
+        proposer = Proposer(options.METHOD, options.COUNT, options.MIN_SIDE, options.EDGE_MODEL)
+        return cls(proposer, tuple(cfg.WSOD.CUES), Cache(cache_root(cfg.WSOD.CACHE_DIR)))
+
+    def proposals(self, photo: Photo) -> Arrays:
+        return self._get("proposals", self.proposer.settings, photo, self.proposer)
+
+    def cue_maps(self, photo: Photo) -> dict[str, Arrays]:
+        return {
+            name: self._get(name, str(CUES[name].version), photo, functools.partial(_maps, name))
+            for name in self.cues
+        }
+
+    def frozen_entry(self, photo: Photo, view: View, network: str) -> Entry | None:
+        if self.cache is None:
+            return None
+        name = f"{photo.digest}-{view.size[0]}x{view.size[1]}{'-flipped' * view.flipped}"
+        settings = network + self.proposer.settings
+        return self.cache.entry("features", settings, name, compressible=False)
+
+    def _get(self, kind: str, settings: str, photo: Photo, make: Callable[[Photo], Arrays]) -> Arrays:
+        if self.cache is None:
+            return make(photo)
+        return self.cache.entry(kind, settings, photo.digest).get(lambda: make(photo))
+
+
+def _maps(cue: str, photo: Photo) -> Arrays:
+    return CUES[cue].make_maps(photo.working_pixels())
+
+
+def for_each_photo(records: Sequence[Record], work: Callable[[Photo], T], title: str) -> list[T]:
+    """`work` on every core. If photos are missing or damaged, the error lists them all at once."""
+
+    def attempt(record: Record) -> T | UserError:
+        try:
+            return work(Photo(record["file_name"]))
+        except UserError as error:
+            return error
+
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
+        results = list(progress(pool.map(attempt, records), title, len(records)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if faults := list(dict.fromkeys(str(r) for r in results if isinstance(r, UserError))):
+        more = [f"... and {len(faults) - _LISTED} more"] * (len(faults) > _LISTED)
+        raise UserError("\n  ".join(["Mend or remove these photos:", *faults[:_LISTED], *more]))
+    return [result for result in results if not isinstance(result, UserError)]

@@ -1,0 +1,40 @@
+"""Choosing a device and a precision."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import torch
+from detectron2.config import CfgNode
+
+from wsod2_d2.errors import UserError
+
+
+def mixed_precision(cfg: CfgNode) -> torch.dtype | None:
+    """The low precision that the config asks for on its device, or None for plain float32."""
+    if not cfg.SOLVER.AMP.ENABLED:
+        return None
+    if cfg.SOLVER.AMP.DTYPE != "auto":
+        return getattr(torch, cfg.SOLVER.AMP.DTYPE)
+    if torch.device(cfg.MODEL.DEVICE).type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    # Without these instructions bfloat16 is emulated, and far slower than float32.
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+def available_device(wanted: str) -> str:
+    """`wanted`, or the CPU on a machine with no GPU. A GPU that torch cannot use is an error."""
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", wanted):
+        raise UserError(f"MODEL.DEVICE is {wanted!r}. Choose cuda or cpu.")
+    if wanted == "cpu" or torch.cuda.is_available():
+        return wanted
+    if shutil.which("nvidia-smi") and os.getenv("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        cards = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+        if cards.startswith("GPU"):
+            raise UserError(
+                f"This torch ({torch.__version__}) cannot use {cards.splitlines()[0]}. Update the "
+                "driver, use the CUDA environment that ./run makes, or ask for MODEL.DEVICE cpu."
+            )
+    return "cpu"

@@ -1,0 +1,136 @@
+"""The meta-architecture: a backbone and ROI heads over given proposals."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone, build_roi_heads
+from detectron2.structures import Instances
+from torch import Tensor, nn
+
+from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.detections import Scored
+from wsod2_d2.modeling.hardware import mixed_precision
+from wsod2_d2.modeling.roi_heads.base import WeakROIHeads
+from wsod2_d2.ops.boxes import clip
+from wsod2_d2.structures import Sample
+
+
+@META_ARCH_REGISTRY.register()
+class WeakRCNN(nn.Module):
+    """Like `GeneralizedRCNN`, with three differences.
+
+    Each image goes through the backbone alone, so nothing is padded and no result depends on the
+    batch. Frozen layers can be read from the cache. Test samples may hold several views.
+    """
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        roi_heads: WeakROIHeads,
+        pixel_mean: Sequence[float] = (0, 0, 0),
+        pixel_std: Sequence[float] = (1, 1, 1),
+        precision: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.roi_heads, self.precision = backbone, roi_heads, precision
+        for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
+            self.register_buffer(name, torch.tensor(values).float().view(3, 1, 1), False)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        backbone = build_backbone(cfg)
+        return {
+            "backbone": backbone,
+            "roi_heads": build_roi_heads(cfg, backbone.output_shape()),
+            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
+            "pixel_std": cfg.MODEL.PIXEL_STD,
+            "precision": mixed_precision(cfg),
+        }
+
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_mean.device
+
+    def forward(self, samples: list[Sample]) -> Any:
+        """The losses in training; otherwise what `detect` gives for each sample."""
+        if not self.training:
+            return [detect([self], sample) for sample in samples]
+        with self._autocast():
+            maps, proposals = zip(*map(self.encode, samples), strict=True)
+            targets = [sample["instances"] for sample in samples]
+            return self.roi_heads(None, {self.roi_heads.in_feature: maps}, proposals, targets)[1]
+
+    def encode(self, sample: Sample) -> tuple[Tensor | None, Instances]:
+        """The [C, H, W] feature map and the proposals; or no map, and their `region_features`."""
+        proposals = sample["proposals"]
+        if "frozen_entry" not in sample:
+            return self._feature_map(sample["image"]), proposals
+        if "frozen" not in sample:
+            sample["frozen"] = self._run_frozen_layers(sample)
+            sample["frozen_entry"].write(sample["frozen"])
+        frozen = torch.from_numpy(sample["frozen"]["features"]).to(self.device).float()
+        if not self.roi_heads.regions.has_frozen_layers:
+            return frozen.permute(2, 0, 1), proposals
+        fields = proposals.get_fields()
+        return None, Instances(proposals.image_size, region_features=frozen, **fields)
+
+    def score(self, view: Sample, encoded: tuple[Tensor | None, Instances]) -> Scored:
+        """Every proposal of one view, with its boxes in the original photo's pixels."""
+        with self._autocast():
+            scores, boxes = self.roi_heads.score([encoded[0]], [encoded[1]])[0]
+        return Scored(scores, clip(view["view"].undo(boxes), view["view"].original))
+
+    def frozen_digest(self) -> str:
+        """Names all that decides the frozen layers' output, besides the view and its proposals."""
+        if any(parameter.requires_grad for parameter in self.backbone.parameters()):
+            raise UserError(
+                "WSOD.CACHE_FROZEN needs every convolution frozen: raise MODEL.BACKBONE.FREEZE_AT."
+            )
+        layers = nn.ModuleList([self.backbone, *self.roi_heads.regions.frozen_layers()])
+        inputs = self.precision, self.pixel_mean.tolist(), self.pixel_std.tolist()
+        digest = hashlib.sha256(repr((layers, inputs, self.device.type)).encode())
+        for tensor in layers.state_dict().values():
+            digest.update(tensor.cpu().contiguous().numpy())
+        return digest.hexdigest()
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.precision, enabled=self.precision is not None)
+
+    def _feature_map(self, image: Tensor) -> Tensor:
+        pixels = (image.to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std
+        with self._autocast():
+            return self.backbone(pixels[None])[self.roi_heads.in_feature][0]
+
+    @torch.no_grad()
+    def _run_frozen_layers(self, sample: Sample) -> dict[str, np.ndarray]:
+        features = self._feature_map(sample["image"])
+        if self.roi_heads.regions.has_frozen_layers:
+            with self._autocast():
+                features = self.roi_heads.regions.frozen([features], [sample["proposals"]])
+        else:
+            features = features.permute(1, 2, 0)
+        return {"features": features.half().cpu().contiguous().numpy()}
+
+
+def score_views(models: Sequence[WeakRCNN], sample: Sample) -> list[Scored]:
+    """For each model, every proposal's scores and boxes, averaged over the sample's views."""
+    views = sample.get("views", [sample])
+    by_view = [[model.score(view, model.encode(view)) for model in models] for view in views]
+    return [_mean(scored) for scored in zip(*by_view, strict=True)]
+
+
+def detect(models: Sequence[WeakRCNN], sample: Sample) -> dict[str, Any]:
+    """`instances` from the mean of the models, and the last model's `top_boxes` for CorLoc."""
+    scored = score_views(models, sample)
+    instances = models[-1].roi_heads.selection(_mean(scored), (sample["height"], sample["width"]))
+    return {"instances": instances, "top_boxes": scored[-1].top_boxes()}
+
+
+def _mean(scored: Sequence[Scored]) -> Scored:
+    return Scored(*(np.mean(arrays, axis=0) for arrays in zip(*scored, strict=True)))

@@ -1,0 +1,113 @@
+"""OICR (Tang et al., 2017): K classifiers, each taught by the one before. WSOD²'s Eq. 3 and 5."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import ROI_HEADS_REGISTRY
+from detectron2.structures import Instances
+from detectron2.utils.events import get_event_storage
+from torch import Tensor
+
+from wsod2_d2.mining.assignment import as_probabilities, assign, own_confidence
+from wsod2_d2.mining.seeds import ConfidentBoxes, Miner, find_seeds, top_box
+from wsod2_d2.modeling.losses import weighted_cross_entropy, wsddn_scores
+from wsod2_d2.modeling.roi_heads.base import Losses, Outputs
+from wsod2_d2.modeling.roi_heads.wsddn import WSDDNROIHeads
+
+
+class Lesson(NamedTuple):
+    """What one branch is taught about each proposal."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+@ROI_HEADS_REGISTRY.register()
+class OICRROIHeads(WSDDNROIHeads):
+    @configurable
+    def __init__(
+        self,
+        *,
+        branches: int = 3,
+        miner: Miner = top_box,
+        top_down: str = "seed",
+        positive_iou: float = 0.5,
+        refine_weight: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.branches = [f"refine{k + 1}" for k in range(branches)]
+        self.miner, self.top_down = miner, top_down
+        self.positive_iou, self.refine_weight = positive_iou, refine_weight
+        for name in self.branches:
+            self.add_predictor(name, self.num_classes + 1)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        refine = cfg.WSOD.REFINE
+        miners: dict[str, Miner] = {
+            "top": top_box,
+            "confident": ConfidentBoxes(refine.SEED_SCORE, refine.SEED_NMS),
+        }
+        return super().from_config(cfg, input_shape) | {
+            "branches": refine.BRANCHES,
+            "miner": miners[refine.SEEDS],
+            "top_down": refine.TOP_DOWN,
+            "positive_iou": refine.POSITIVE_IOU,
+            "refine_weight": refine.LOSS_WEIGHT,
+        }
+
+    def image_losses(self, outputs: Outputs, boxes: Tensor, target: Instances) -> Losses:
+        losses = super().image_losses(outputs, boxes, target)
+        with torch.no_grad():
+            seen = {name: outputs[name].softmax(dim=1) for name in self.branches[:-1]}
+            seen["wsddn"] = wsddn_scores(outputs["classify"], outputs["detect"])
+            seen["deltas"] = outputs.get("deltas", seen["wsddn"][:, :0])
+            # Mining runs on the host. One transfer carries all that it needs.
+            joined = torch.cat(list(seen.values()), dim=1).cpu()
+            parts = joined.split([x.shape[1] for x in seen.values()], dim=1)
+        host = {name: part.numpy() for name, part in zip(seen, parts, strict=True)}
+        return losses | self.mined_losses(outputs, host, boxes.cpu().numpy(), target)
+
+    def mined_losses(
+        self, outputs: Outputs, host: dict[str, np.ndarray], boxes: np.ndarray, target: Instances
+    ) -> Losses:
+        return self.refinement_losses(outputs, self.lessons(host, boxes, target))
+
+    def lessons(
+        self, host: dict[str, np.ndarray], boxes: np.ndarray, target: Instances
+    ) -> list[Lesson]:
+        """Each branch's labels and top-down weights, from the branch before it."""
+        tags = np.unique(target.gt_classes.cpu().numpy())
+        lessons = []
+        for teacher in ["wsddn", *self.branches[:-1]]:
+            scores = host[teacher]
+            seeds = find_seeds(boxes, scores, tags, self.miner)
+            labels, weights = assign(boxes, seeds, self.num_classes, self.positive_iou)
+            if self.top_down == "own":
+                confidences = as_probabilities(scores, tags) if teacher == "wsddn" else scores
+                weights = own_confidence(confidences, labels)
+            lessons.append(Lesson(labels, weights))
+        return lessons
+
+    def refinement_losses(self, outputs: Outputs, lessons: list[Lesson]) -> Losses:
+        losses = {}
+        for name, (labels, weights) in zip(self.branches, lessons, strict=True):
+            logits = outputs[name]
+            loss = weighted_cross_entropy(logits, upload(labels, logits), upload(weights, logits))
+            losses[f"loss_{name}"] = self.refine_weight * loss
+            share = weights[labels < self.num_classes].sum() / max(weights.sum(), 1e-12)
+            get_event_storage().put_scalar(f"{name}/positive_weight_share", share)
+        return losses
+
+    def image_predictions(self, outputs: Outputs, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        scores = torch.stack([outputs[name].softmax(dim=1) for name in self.branches]).mean(dim=0)
+        return scores[:, :-1], boxes[:, None]
+
+
+def upload(array: np.ndarray, beside: Tensor) -> Tensor:
+    dtype = beside.dtype if array.dtype.kind == "f" else None
+    return torch.as_tensor(array, dtype=dtype).to(beside.device, non_blocking=True)

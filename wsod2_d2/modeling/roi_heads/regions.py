@@ -1,0 +1,91 @@
+"""Feature maps and proposals -> one feature vector a proposal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec, cat
+from detectron2.modeling import build_box_head
+from detectron2.structures import Instances
+from torch import Tensor, nn
+
+from wsod2_d2.modeling.backbone import PretrainedBoxHead
+from wsod2_d2.ops.roi_pool import roi_pool
+
+# One [C, H, W] map an image. A map is None where the proposals carry their `region_features`.
+FeatureMaps = Sequence[Tensor | None]
+
+
+class RoIPool(nn.Module):
+    def __init__(self, size: int, stride: int) -> None:
+        super().__init__()
+        self.size, self.stride = size, stride
+
+    def forward(self, features: Tensor, boxes: Tensor) -> Tensor:
+        boxes = boxes.to(features.device, non_blocking=True)
+        return roi_pool(features, boxes, self.size, 1 / self.stride)
+
+    def extra_repr(self) -> str:
+        return f"size={self.size}, stride={self.stride}"
+
+
+class RegionFeatures(nn.Module):
+    """Pooling, the box head's frozen layers, the optional rescaling, and its trained layers."""
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        pool: RoIPool,
+        box_head: nn.Module,
+        length: float = 0.0,
+        prior: str = "none",
+        prior_floor: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.pool, self.box_head = pool, box_head
+        self.length, self.prior, self.prior_floor = length, prior, prior_floor
+        self.width: int = box_head.output_shape.channels
+        self.has_frozen_layers = isinstance(box_head, PretrainedBoxHead) and box_head.frozen_count
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, shape: ShapeSpec) -> dict[str, Any]:
+        size = cfg.MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION
+        pooled = ShapeSpec(channels=shape.channels, height=size, width=size)
+        return {
+            "pool": RoIPool(size, shape.stride),
+            "box_head": build_box_head(cfg, pooled),
+            "length": cfg.WSOD.REGIONS.LENGTH,
+            "prior": cfg.WSOD.REGIONS.PRIOR,
+            "prior_floor": cfg.WSOD.REGIONS.PRIOR_FLOOR,
+        }
+
+    def frozen_layers(self) -> list[nn.Module]:
+        if not self.has_frozen_layers:
+            return []
+        return [self.pool, *self.box_head.stages[: self.box_head.frozen_count]]
+
+    def frozen(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> Tensor:
+        if proposals[0].has("region_features"):
+            return cat([p.region_features for p in proposals])
+        pooled = [
+            self.pool(m, p.proposal_boxes.tensor) for m, p in zip(maps, proposals, strict=True)
+        ]
+        return self.box_head.frozen(cat(pooled)) if self.has_frozen_layers else cat(pooled)
+
+    def forward(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> Tensor:
+        x = self.frozen(maps, proposals)
+        per_region = (-1,) + (1,) * (x.dim() - 1)
+        if self.length:
+            norms = torch.linalg.vector_norm(x, dim=tuple(range(1, x.dim())), dtype=torch.float32)
+            x = x * (self.length / norms.clamp(min=1e-6)).view(per_region)
+        if self.prior != "none":
+            x = x * cat([self._prior(p) for p in proposals]).to(x.device).view(per_region)
+        return self.box_head.trained(x) if self.has_frozen_layers else self.box_head(x)
+
+    def _prior(self, proposals: Instances) -> Tensor:
+        scores = proposals.objectness_logits
+        if self.prior == "rank":
+            return torch.linspace(1, self.prior_floor, len(scores))
+        return scores / scores.max().clamp(min=1e-12) if len(scores) else scores

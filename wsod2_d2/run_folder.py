@@ -1,0 +1,83 @@
+"""A run's folder: all that prediction needs, wherever it is moved.
+
+run.json      the format's version, the class names, and a digest of the training data
+config.yaml   the settings
+models/       finished weights, one file for each stage that trains
+stages/       each stage's own work
+results.json  scores, by data set
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+
+from wsod2_d2.data.files import write_json, write_text
+from wsod2_d2.errors import UserError
+from wsod2_d2.settings import load_config, to_yaml
+
+FORMAT = 1
+_OWN_NAMES = ("config.yaml", "models", "stages", "results.json", "drawings", "report.html")
+
+
+def file_stem(text: str) -> str:
+    """Any name as one harmless part of a path."""
+    return re.sub(r"[^\w.-]+", "_", text).strip("._-")[-100:] or "_"
+
+
+@dataclass(frozen=True)
+class Run:
+    root: Path
+    cfg: CfgNode
+    classes: list[str]
+    models: list[str]  # the stages whose models, averaged, are the detector
+    data_digest: str
+
+    @staticmethod
+    def exists(root: Path) -> bool:
+        return (root / "run.json").is_file()
+
+    def create(self) -> None:
+        config, text = self.root / "config.yaml", to_yaml(self.cfg)
+        taken = [name for name in _OWN_NAMES if (self.root / name).exists()]
+        # The same config alone is what a start that was cut short leaves.
+        if taken and (taken != [config.name] or config.read_bytes() != text.encode()):
+            raise UserError(f"{self.root} is not a run, yet holds {taken[0]}. Choose a new folder.")
+        manifest = {
+            "format": FORMAT,
+            "classes": self.classes,
+            "models": self.models,
+            "data_digest": self.data_digest,
+        }
+        write_text(config, text)
+        write_json(self.root / "run.json", manifest)
+
+    @classmethod
+    def open(cls, root: str | Path) -> "Run":
+        root = Path(root)
+        if not cls.exists(root):
+            raise UserError(f"{root} is not a run: it has no run.json.")
+        try:
+            manifest = json.loads((root / "run.json").read_bytes())
+            if manifest["format"] > FORMAT:
+                raise UserError(f"{root} was written by a newer wsod2_d2. Upgrade to open it.")
+            fields = [manifest[key] for key in ("classes", "models", "data_digest")]
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{root / 'run.json'} is damaged: {error!r}") from None
+        return cls(root, load_config(root / "config.yaml"), *fields)
+
+    def stage(self, name: str) -> Path:
+        return self.root / "stages" / name
+
+    def weights(self, stage: str) -> Path:
+        return self.root / "models" / f"{file_stem(stage)}.safetensors"
+
+    def results(self) -> dict[str, Any]:
+        path = self.root / "results.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def add_result(self, dataset: str, result: dict[str, Any]) -> None:
+        write_json(self.root / "results.json", self.results() | {dataset: result})

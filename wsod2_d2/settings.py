@@ -1,0 +1,162 @@
+"""Loading, checking and storing a config."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import yaml
+from detectron2.config import CfgNode, get_cfg
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, ROI_HEADS_REGISTRY
+
+from wsod2_d2.config import add_wsod_config
+from wsod2_d2.errors import UserError
+from wsod2_d2.objectness.evidence import CUES
+from wsod2_d2.proposals.methods import VERSIONS
+
+_CHOICES: dict[str, Any] = {
+    "MODEL.META_ARCHITECTURE": META_ARCH_REGISTRY,
+    "MODEL.BACKBONE.NAME": BACKBONE_REGISTRY,
+    "MODEL.ROI_HEADS.NAME": ROI_HEADS_REGISTRY,
+    "INPUT.RANDOM_FLIP": ("horizontal", "none"),
+    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice",),
+    "SOLVER.OPTIMIZER": ("sgd", "adamw"),
+    "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
+    "SOLVER.AMP.DTYPE": ("auto", "bfloat16", "float16"),
+    "WSOD.RECIPE": ("end-to-end",),
+    "WSOD.PROPOSALS.METHOD": VERSIONS,
+    "WSOD.REGIONS.PRIOR": ("none", "score", "rank"),
+    "WSOD.REFINE.TOP_DOWN": ("seed", "own"),
+    "WSOD.REFINE.SEEDS": ("top", "confident"),
+    "WSOD.CUES": CUES,
+    "WSOD.ALPHA.CURVE": ("polynomial", "cosine", "constant"),
+}
+_POSITIVE = (
+    "INPUT.MIN_SIZE_TRAIN",
+    "INPUT.MAX_SIZE_TRAIN",
+    "INPUT.MAX_SIZE_TEST",
+    "SOLVER.BASE_LR",
+    "SOLVER.MAX_ITER",
+    "SOLVER.IMS_PER_BATCH",
+    "SOLVER.IMS_PER_PASS",
+    "SOLVER.CHECKPOINT_PERIOD",
+    "TEST.DETECTIONS_PER_IMAGE",
+    "WSOD.PROPOSALS.COUNT",
+    "WSOD.REFINE.BRANCHES",
+    "WSOD.ALPHA.GAMMA",
+)
+_FRACTIONS = (
+    "MODEL.ROI_HEADS.NMS_THRESH_TEST",
+    "WSOD.NETWORK.DROPOUT",
+    "WSOD.REGIONS.PRIOR_FLOOR",
+    "WSOD.REFINE.SEED_SCORE",
+    "WSOD.REFINE.SEED_NMS",
+    "WSOD.REFINE.POSITIVE_IOU",
+    "WSOD.ALPHA.VALUE",
+)
+
+
+class _LocalFile(CfgNode):
+    """Detectron2's own opener follows URLs, and some builds print a traceback on first use."""
+
+    @classmethod
+    def _open_cfg(cls, filename: str) -> BinaryIO:
+        return open(filename, "rb")
+
+
+def shipped_configs() -> Path:
+    """Inside the package when installed from a wheel, and beside it in a clone."""
+    package = Path(__file__).parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def flatten(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"A": {"B": (1, 2)}} -> {"A.B": [1, 2]}."""
+
+    def items() -> Iterator[tuple[str, Any]]:
+        for key, value in node.items():
+            if isinstance(value, dict):
+                yield from flatten(value, f"{prefix}{key}.").items()
+            else:
+                yield f"{prefix}{key}", list(value) if isinstance(value, tuple) else value
+
+    return dict(items())
+
+
+def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
+    """A config file with KEY VALUE overrides, checked. No code in it is ever run."""
+    if not Path(path).is_file():
+        names = ", ".join(sorted(file.name for file in shipped_configs().glob("[a-z]*.yaml")))
+        raise UserError(f"No config file at {str(path)!r}. {shipped_configs()} has: {names}")
+    if len(overrides) % 2:
+        raise UserError(f"Overrides come in KEY VALUE pairs, and go last: {list(overrides)}")
+    try:
+        values = flatten(_LocalFile.load_yaml_with_base(str(path), allow_unsafe=False))
+    except (yaml.YAMLError, OSError, AttributeError, AssertionError, UnicodeError) as error:
+        raise UserError(f"{path} is not a readable config: {error}") from None
+    cfg = get_cfg()
+    add_wsod_config(cfg)
+    return changed(cfg, values | dict(zip(overrides[::2], overrides[1::2], strict=True)))
+
+
+def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
+    """A frozen, checked copy of `cfg` with new values for some dotted keys."""
+    cfg = cfg.clone()
+    cfg.defrost()
+    known = flatten(cfg)
+    for key, value in values.items():
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            raise UserError(f"Unknown key {key}." + "".join(f" Did you mean {c}?" for c in close))
+        _assign(cfg, key, value, known[key])
+    cfg.freeze()
+    _check(flatten(cfg))
+    return cfg
+
+
+def _assign(cfg: CfgNode, key: str, value: Any, current: Any) -> None:
+    *parents, name = key.split(".")
+    for parent in parents:
+        cfg = cfg[parent]
+    # A folder called 2024 stays text, 1 serves for 1.0, and one value serves for a list of one.
+    decoded = value if isinstance(current, str) else CfgNode._decode_cfg_value(value)
+    if isinstance(current, bool) and isinstance(decoded, str):
+        decoded = {"true": True, "false": False}.get(decoded.lower(), decoded)
+    elif isinstance(current, float) and type(decoded) is int:
+        decoded = float(decoded)
+    elif isinstance(current, list):
+        decoded = tuple(decoded) if isinstance(decoded, list | tuple) else (decoded,)
+    if type(decoded) is not (tuple if isinstance(current, list) else type(current)):
+        raise UserError(f"{key} takes a value like {current!r}, not {value!r}.")
+    cfg[name] = decoded
+
+
+def _check(values: dict[str, Any]) -> None:
+    def each(key: str) -> list[Any]:
+        return values[key] if isinstance(values[key], list) else [values[key]]
+
+    for key, choices in _CHOICES.items():
+        for value in each(key):
+            if value not in choices:
+                names = ", ".join(c if isinstance(c, str) else c[0] for c in choices)
+                raise UserError(f"{key} is {value!r}. Choose from: {names}.")
+    for key in _POSITIVE:
+        if not each(key) or not all(type(v) in (int, float) and v > 0 for v in each(key)):
+            raise UserError(f"{key} must be above 0, not {values[key]}.")
+    for key in _FRACTIONS:
+        if not 0 <= values[key] <= 1:
+            raise UserError(f"{key} must be from 0 to 1, not {values[key]}.")
+
+
+def to_yaml(cfg: CfgNode) -> str:
+    """All of our keys, and those of Detectron2's that were changed: its builds differ in keys."""
+    defaults = flatten(get_cfg())
+    tree: dict[str, Any] = {}
+    for key, value in flatten(cfg).items():
+        if key not in defaults or value != defaults[key]:
+            *parents, name = key.split(".")
+            node = tree
+            for parent in parents:
+                node = node.setdefault(parent, {})
+            node[name] = value
+    return yaml.safe_dump(tree, allow_unicode=True)
