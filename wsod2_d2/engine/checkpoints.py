@@ -52,7 +52,6 @@ class Checkpoints:
         return None
 
 
-
 def _is_sound(path: Path) -> bool:
     """torch writes checksums, but does not read them."""
     try:

@@ -29,11 +29,17 @@ logger = logging.getLogger(__name__)
 def dataset_folder(parent: Path, name: str) -> Path:
     """Two names that differ only in punctuation still get two folders."""
     stem = file_stem(name)
-    return parent / (stem if stem == name else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:6]}")
+    return parent / (
+        stem if stem == name else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    )
 
 
 def detect_and_score(
-    cfg: CfgNode, models: Sequence[WeakRCNN], classes: list[str], dataset: TaggedDataset, folder: Path
+    cfg: CfgNode,
+    models: Sequence[WeakRCNN],
+    classes: list[str],
+    dataset: TaggedDataset,
+    folder: Path,
 ) -> tuple[list[Arrays], dict[str, Any]]:
     """Every rank detects. The first gets the detections and their scores; the others get none."""
     mapper = build_mapper(cfg, models, is_train=False)

@@ -54,7 +54,9 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
         raise UserError(f"{root} already holds a run. Add --resume, or choose a new folder.")
     if comm.get_world_size() > cfg.SOLVER.IMS_PER_BATCH:
         raise UserError(f"{comm.get_world_size()} processes need a SOLVER.IMS_PER_BATCH as large.")
-    datasets = {n: load_dataset(n) for n in dict.fromkeys([*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])}
+    datasets = {
+        n: load_dataset(n) for n in dict.fromkeys([*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])
+    }
     records, classes = training_records([datasets[name] for name in cfg.DATASETS.TRAIN])
     seed = cfg.SEED if cfg.SEED >= 0 else stored.cfg.SEED if stored else comm.shared_random_seed()
     cfg = changed(cfg, {"MODEL.ROI_HEADS.NUM_CLASSES": len(classes), "SEED": int(seed)})
@@ -109,7 +111,9 @@ def _check_same(stored: Run, new: Run) -> None:
         differences.append("the training photos or their tags have changed")
     if differences:
         advice = "Put these back, or train in a new folder."
-        raise UserError("\n  ".join([f"Cannot resume {stored.root}:", *differences]) + f"\n{advice}")
+        raise UserError(
+            "\n  ".join([f"Cannot resume {stored.root}:", *differences]) + f"\n{advice}"
+        )
 
 
 @contextlib.contextmanager

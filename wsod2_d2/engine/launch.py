@@ -45,12 +45,16 @@ def launch(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
     asked_for_cpu = cfg.MODEL.DEVICE == "cpu"
     cfg = changed(cfg, {"MODEL.DEVICE": device})
     if "LOCAL_WORLD_SIZE" in os.environ:  # torchrun has started the processes
-        local, world, rank = (int(os.environ[k]) for k in ("LOCAL_WORLD_SIZE", "WORLD_SIZE", "RANK"))
+        local, world, rank = (
+            int(os.environ[k]) for k in ("LOCAL_WORLD_SIZE", "WORLD_SIZE", "RANK")
+        )
         _process(rank % local, work, cfg, Cluster(local, world // local, rank // local, "env://"))
         return
     present = max(torch.cuda.device_count(), 1)
     if not asked_for_cpu and cluster.processes > present:
-        logger.info("%d devices asked for, %d here: gradients accumulate.", cluster.processes, present)
+        logger.info(
+            "%d devices asked for, %d here: gradients accumulate.", cluster.processes, present
+        )
         cluster = replace(cluster, processes=present)
     if cluster.processes * cluster.machines == 1:
         work(cfg)
@@ -64,7 +68,9 @@ def _spawn(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
             raise UserError("Several machines need --dist-url tcp://FIRST_MACHINE:PORT.")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             cluster = replace(cluster, url=f"tcp://127.0.0.1:{probe.getsockname()[1]}")
-    group = torch.multiprocessing.spawn(_process, (work, cfg, cluster), cluster.processes, join=False)
+    group = torch.multiprocessing.spawn(
+        _process, (work, cfg, cluster), cluster.processes, join=False
+    )
 
     def forward(*_: object) -> None:
         for process in group.processes:

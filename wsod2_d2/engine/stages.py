@@ -52,7 +52,10 @@ def run_stages(run: Run, stages: Sequence[Stage]) -> None:
         comm.synchronize()
         if comm.is_main_process():
             write_json(marker, {"seconds": time.perf_counter() - started})
-            for leftover in [*marker.parent.glob("checkpoint_*"), *marker.parent.rglob(".*.partial")]:
+            for leftover in [
+                *marker.parent.glob("checkpoint_*"),
+                *marker.parent.rglob(".*.partial"),
+            ]:
                 leftover.unlink()
 
 
@@ -75,7 +78,9 @@ def map_photos(
     mine = missing[comm.get_rank() :: comm.get_world_size()]
     chunks = {start: records[start : start + _CHUNK] for start in mine}
     todo = [record for chunk in chunks.values() for record in chunk]
-    samples = iter(progress(samples_in_order(todo, mapper, workers), title or folder.name, len(todo)))
+    samples = iter(
+        progress(samples_in_order(todo, mapper, workers), title or folder.name, len(todo))
+    )
     for start, chunk in chunks.items():
         with torch.no_grad():
             results = [work(record, next(samples)) for record in chunk]

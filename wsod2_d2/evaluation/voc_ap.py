@@ -36,7 +36,9 @@ def average_precisions(
 def judge(found: Arrays, truth: TrueBoxes) -> np.ndarray:
     """WRONG, RIGHT or IGNORED for each of one image's detections."""
     order = best_first(found["scores"])
-    return _judge(found["boxes"], found["classes"], order, truth.boxes, truth.classes, truth.ignored)
+    return _judge(
+        found["boxes"], found["classes"], order, truth.boxes, truth.classes, truth.ignored
+    )
 
 
 @njit(cache=True, nogil=True)

@@ -50,7 +50,9 @@ class Derived:
         settings = network + self.proposer.settings
         return self.cache.entry("features", settings, name, compressible=False)
 
-    def _get(self, kind: str, settings: str, photo: Photo, make: Callable[[Photo], Arrays]) -> Arrays:
+    def _get(
+        self, kind: str, settings: str, photo: Photo, make: Callable[[Photo], Arrays]
+    ) -> Arrays:
         if self.cache is None:
             return make(photo)
         return self.cache.entry(kind, settings, photo.digest).get(lambda: make(photo))

@@ -63,7 +63,9 @@ class WeakDatasetMapper:
         if not self.is_train:
             return names | self.all_views_of(record)
         photo = Photo(record["file_name"])
-        rng = np.random.default_rng(record["seed"] if "seed" in record else np.random.randint(2**31))
+        rng = np.random.default_rng(
+            record["seed"] if "seed" in record else np.random.randint(2**31)
+        )
         views = self.views(photo.size)
         view, proposals = views[rng.integers(len(views))], self.derived.proposals(photo)
         target = self._target(record, photo, view, proposals)

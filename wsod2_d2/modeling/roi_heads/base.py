@@ -77,7 +77,9 @@ class WeakROIHeads(nn.Module, ABC):
                 self.image_losses(outputs, p.proposal_boxes.tensor, target)
                 for outputs, p, target in zip(images_outputs, proposals, targets, strict=True)
             ]
-        return proposals, {name: torch.stack([x[name] for x in losses]).mean() for name in losses[0]}
+        return proposals, {
+            name: torch.stack([x[name] for x in losses]).mean() for name in losses[0]
+        }
 
     def predict(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> list[Outputs]:
         """All the predictors in one float32 product, since scores need the precision."""
@@ -100,7 +102,9 @@ class WeakROIHeads(nn.Module, ABC):
         scored = []
         for outputs, p in zip(self.predict(maps, proposals), proposals, strict=True):
             boxes = p.proposal_boxes.tensor.to(next(iter(outputs.values())).device)
-            scored.append(Scored(*(x.cpu().numpy() for x in self.image_predictions(outputs, boxes))))
+            scored.append(
+                Scored(*(x.cpu().numpy() for x in self.image_predictions(outputs, boxes)))
+            )
         return scored
 
     @property
