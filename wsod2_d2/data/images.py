@@ -3,19 +3,40 @@
 import functools
 import hashlib
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import Size
 
 # Proposals and cues are worked out at this long side at most: VOC's own.
 WORKING_SIDE = 500
-_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+MAX_PIXELS = 200_000_000
+# Pillow's own limit would turn away the largest phone photos.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+# Most RAW files are TIFFs, of which Pillow would decode the thumbnail without a word.
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mrw", ".nef", ".nrw"}
+    | {".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
+)
+# Not all that Pillow knows: it hands some formats to other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_QUARTER_TURNS = (5, 6, 7, 8)  # these swap width and height
 
 ImageSource = str | os.PathLike | Image.Image | np.ndarray
 
@@ -39,6 +60,20 @@ def _digest(path: str, *_version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def _orientation(image: Image.Image) -> int:
+    """The turn that is left to us. Pillow turns a TIFF by itself, and reports it as turned."""
+    if image.format == "TIFF":
+        return 1
+    # The base method reads the header alone, where a PNG's own would decode every pixel.
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    turn = _TURNS.get(_orientation(image))
+    image.load()
+    return _to_rgb(image.copy() if turn is None else image.transpose(turn))
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion clips these to white.
@@ -57,13 +92,14 @@ class Photo:
         self.path: Path | None = None
         self._decoded: dict[int, Image.Image] = {}
         if isinstance(source, np.ndarray):
-            if source.dtype != np.uint8 or source.shape[2:] not in [(), (3,), (4,)]:
+            shaped = source.ndim > 1 and source.size and source.shape[2:] in [(), (3,), (4,)]
+            if source.dtype != np.uint8 or not shaped:
                 raise UserError(
-                    f"Expected an H x W x 3 array of uint8 RGB, got {source.shape} of {source.dtype}."
+                    f"Expected H x W x 3 uint8 RGB, got an array {source.shape} of {source.dtype}."
                 )
             source = Image.fromarray(source)
         if isinstance(source, Image.Image):
-            self._decoded[1] = _to_rgb(ImageOps.exif_transpose(source))
+            self._decoded[1] = _upright_rgb(source)
         else:
             self.path = Path(source)
 
@@ -79,10 +115,15 @@ class Photo:
     def size(self) -> Size:
         if self.path is None:
             return self._decoded[1].height, self._decoded[1].width
-        with self._named_errors(), Image.open(self.path) as image:
-            # Pillow turns a TIFF by itself, and reports its size as turned.
-            orientation = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
-            return image.size if orientation in _QUARTER_TURNS else (image.height, image.width)
+        with self._opened() as image:
+            return image.size if _orientation(image) in _QUARTER_TURNS else image.size[::-1]
+
+    @property
+    def is_plain_jpeg(self) -> bool:
+        """Whether any other program sees in the file the pixels that we see."""
+        with self._opened() as image:
+            plain = image.format == "JPEG" and image.mode in ("RGB", "L")
+            return plain and _orientation(image) not in _TURNS
 
     def pixels(self, size: Size) -> np.ndarray:
         """[H, W, 3] uint8 at the given size."""
@@ -96,11 +137,22 @@ class Photo:
         return self.pixels(bounded(self.size, WORKING_SIDE))
 
     def _decode(self, reduction: int) -> Image.Image:
-        assert self.path is not None
-        with self._named_errors(), Image.open(self.path) as image:
+        with self._opened() as image:
             # A JPEG decodes much faster at a fraction of its size.
             image.draft(None, (image.width // reduction, image.height // reduction))
-            return _to_rgb(ImageOps.exif_transpose(image))
+            return _upright_rgb(image)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Image.Image]:
+        assert self.path is not None
+        # Given a name, Pillow maps the file into memory, and scrambles a turned TIFF.
+        with self._named_errors(), self.path.open("rb") as file:
+            if self.path.suffix.lower() in RAW_SUFFIXES:
+                raise UserError(f"{self.path}: a camera's RAW file; export it as JPEG")
+            image = Image.open(file, formats=_FORMATS)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
@@ -110,5 +162,8 @@ class Photo:
             raise UserError(f"{self.path}: no such file") from None
         except Image.UnidentifiedImageError:
             raise UserError(f"{self.path}: not a JPEG, PNG, WebP, BMP or TIFF picture") from None
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        except Image.DecompressionBombError:
+            limit = f"{MAX_PIXELS // 10**6} megapixels"
+            raise UserError(f"{self.path}: over the limit of {limit}; scale it down") from None
+        except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
             raise UserError(f"{self.path}: cannot be decoded ({error})") from None

@@ -1,13 +1,30 @@
 """The one form that every reader produces."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 # A Detectron2 data set dict with `file_name`, `image_id` and `tags` (class numbers), and no boxes.
+# Its `position` is (index, count) in the source's own order, which some proposal files follow.
 Record = dict[str, Any]
 ApRule = Literal["11-point", "area", "coco"]
+
+
+def tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in case, spacing or how their accents are stored."""
+    return tidy(name).casefold()
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    negatives: tuple[str, ...] = ()  # folder or tag names that mean "no object"
+    keep: tuple[str, ...] = ()  # names such as "background" that really are classes
 
 
 @dataclass(frozen=True)
@@ -39,13 +56,14 @@ class TaggedDataset:
     name: str
     classes: list[str]
     records: list[Record]
-    truth: dict[Any, TrueBoxes]  # by image id; empty for a split without labels
+    truth: dict[Any, TrueBoxes]  # by image id; empty where the source has no boxes
     ap_rule: ApRule = "area"
+    warnings: tuple[str, ...] = ()  # what the reader had to assume
 
     def with_classes(self, classes: list[str]) -> "TaggedDataset":
         """Renumbered to `classes`, by name. Tags and boxes of other classes are dropped."""
-        number = {name: index for index, name in enumerate(classes)}
-        new = np.array([number.get(name, -1) for name in self.classes], np.int64)
+        number = {folded(name): index for index, name in enumerate(classes)}
+        new = np.array([number.get(folded(name), -1) for name in self.classes], np.int64)
         records = [
             {**record, "tags": sorted(int(new[tag]) for tag in record["tags"] if new[tag] >= 0)}
             for record in self.records

@@ -1,0 +1,64 @@
+"""What a data set holds, and what in it would stop a detector from learning."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from wsod2_d2.data.listing import some
+from wsod2_d2.data.records import Record, TaggedDataset
+
+FEW_PHOTOS = 20
+
+
+def inspect_dataset(dataset: TaggedDataset) -> dict[str, Any]:
+    records = dataset.records
+    counts = {name: len(found) for name, found in _photos_of(records, dataset.classes).items()}
+    warnings = list(dataset.warnings)
+    if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < FEW_PHOTOS]:
+        warnings.append(f"Fewer than {FEW_PHOTOS} photos, so expect poor boxes: {some(few, 10)}.")
+    if unused := [name for name, count in counts.items() if not count]:
+        warnings.append(f"No photo is tagged with these, so they are not learned: {some(unused)}.")
+    if missing := [r["file_name"] for r in records if not os.path.isfile(r["file_name"])]:
+        warnings.append(f"{len(missing)} of {len(records)} photos are missing: {some(missing)}.")
+    return {
+        "images": len(records),
+        "classes": counts,
+        "negatives": sum(not record["tags"] for record in records),
+        "missing": len(missing),
+        "has_boxes": bool(dataset.truth),
+        "problems": learning_problems(records, dataset.classes),
+        "warnings": warnings,
+    }
+
+
+def learning_problems(records: Sequence[Record], classes: Sequence[str]) -> list[str]:
+    """Tags teach only by contrast: between photos with a class and photos without it."""
+    together = defaultdict(list)
+    for name, photos in _photos_of(records, classes).items():
+        if photos:
+            together[tuple(photos)].append(name)
+    if not together:
+        return ["No photo has a tag. Tag the photos, or choose a split that has labels."]
+    problems = []
+    for shared, names in together.items():
+        listed = some(map(repr, names), 10)
+        if len(shared) == len(records):
+            problems.append(
+                f"Every photo is tagged {listed}, so nothing shows what a tag refers to. Add "
+                "photos without it: rows with no tags, or a folder named with --negatives."
+            )
+        elif len(names) > 1:
+            problems.append(
+                f"{listed} always come together, so tags cannot tell them apart. "
+                "Add photos with only one of them, or merge them into one class."
+            )
+    return problems
+
+
+def _photos_of(records: Sequence[Record], classes: Sequence[str]) -> dict[str, list[int]]:
+    photos: dict[str, list[int]] = {name: [] for name in classes}
+    for index, record in enumerate(records):
+        for tag in record["tags"]:
+            photos[classes[tag]].append(index)
+    return photos
