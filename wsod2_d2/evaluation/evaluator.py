@@ -9,7 +9,8 @@ from detectron2.utils import comm
 
 from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.catalog import load_dataset
-from wsod2_d2.data.records import TaggedDataset
+from wsod2_d2.data.records import TaggedDataset, folded
+from wsod2_d2.evaluation.coco_ap import IOU_50, IOU_75, coco_precisions
 from wsod2_d2.evaluation.localisation import corloc
 from wsod2_d2.evaluation.voc_ap import average_precisions
 from wsod2_d2.structures import Sample
@@ -43,14 +44,28 @@ def mean_percent(values: Sequence[float | None]) -> float | None:
 
 def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -> dict[str, Any]:
     """`found` follows the data set's records, and numbers its classes as `classes` does."""
-    unknown = [name for name in dataset.tagged_classes if name not in classes]
-    dataset = dataset.with_classes(classes)
-    truth = [dataset.truth[record["image_id"]] for record in dataset.records]
-    aps = average_precisions(found, truth, len(classes), dataset.ap_rule == "11-point")
-    pairs = zip(found, truth, strict=True)
-    corlocs = corloc(((top_box(x, c), c, t) for x, t in pairs for c in t.tags), len(classes))
+    trained = set(map(folded, classes))
+    unknown = [name for name in dataset.tagged_classes if folded(name) not in trained]
+    aps: list[float | None] = [None] * len(classes)
+    corlocs = aps
+    stricter: dict[str, float | None] = {"AP": None, "AP75": None}
+    if dataset.truth:
+        ids = [record["image_id"] for record in dataset.records]
+        by_id = dataset.with_classes(classes).truth
+        truth = [by_id[image_id] for image_id in ids]
+        pairs = zip(found, truth, strict=True)
+        corlocs = corloc(((top_box(x, c), c, t) for x, t in pairs for c in t.tags), len(classes))
+        if dataset.ap_rule == "coco":
+            curves = coco_precisions(found, truth, ids, len(classes))
+            aps = [None if curve is None else float(curve[IOU_50]) for curve in curves]
+            known = [curve for curve in curves if curve is not None]
+            stricter["AP"] = mean_percent([curve.mean() for curve in known])
+            stricter["AP75"] = mean_percent([curve[IOU_75] for curve in known])
+        else:
+            aps = average_precisions(found, truth, len(classes), dataset.ap_rule == "11-point")
     return {
         "mAP": mean_percent(aps),
+        **(stricter if dataset.ap_rule == "coco" else {}),
         "CorLoc": mean_percent(corlocs),
         "per_class": {
             name: {"AP": percent(ap), "CorLoc": percent(located)}
@@ -88,4 +103,5 @@ class WeakDetectionEvaluator(DatasetEvaluator):
             for name, values in result["per_class"].items()
             for kind, value in values.items()
         }
+        figures |= {key: result[key] for key in ("AP", "AP75") if key in result}
         return {"bbox": {key: np.nan if x is None else x for key, x in figures.items()}}
