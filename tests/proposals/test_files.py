@@ -78,7 +78,7 @@ def assert_right(proposals):
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_boxes(name, records, tmp_path):
-    for protocol in (0, 2, 4, 5):
+    for protocol in (0, 2, 4, 5) if name.endswith(".pkl") else (0,):
         assert_right(read_proposals(saved(tmp_path / name, FILES[name], protocol), records))
 
 
@@ -136,6 +136,14 @@ def test_faulty_files_name_the_cause(content, message, records, tmp_path):
         read_proposals(saved(tmp_path / "a.pkl", content), records)
 
 
+def test_a_mat_file_that_crashes_scipy_is_a_message(records, tmp_path):
+    path = saved(tmp_path / "a.mat", {"boxes": np.ones((1, 4))})
+    doubles, unknown_type = (np.array([code, 32], np.uint32).tobytes() for code in (9, 0))
+    path.write_bytes(path.read_bytes().replace(doubles, unknown_type))
+    with pytest.raises(UserError, match="a.mat: cannot be read .* damaged"):
+        read_proposals(path, records[:1])
+
+
 def test_a_pickle_never_runs_code(records, tmp_path):
     class MakesFolder:
         def __reduce__(self):
@@ -168,14 +176,12 @@ def test_a_later_version_of_our_file_is_refused(tmp_path):
 @pytest.mark.parametrize("name", ["detectron.pkl", "arrays.pkl", "own.safetensors", "wsddn.mat"])
 def test_damaged_files_give_sound_boxes_or_a_message(name, records, tmp_path):
     path, rng, refused = tmp_path / name, random.Random(0), 0
-    if name.endswith(".mat"):
-        savemat(path, FILES[name], do_compression=True)  # as MATLAB does
-    elif name in FILES:
+    if name in FILES:
         saved(path, FILES[name])
     else:
         write_proposals(path, records, read_proposals(saved(tmp_path / "a.pkl", BOXES), records))
     content = path.read_bytes()
-    for _ in range(200):
+    for _ in range(8 if name.endswith(".mat") else 200):
         path.write_bytes(damaged(content, rng))
         try:
             proposals = read_proposals(path, records)

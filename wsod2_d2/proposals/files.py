@@ -18,7 +18,7 @@ from wsod2_d2.data.listing import some, stem
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import best_first, clip
-from wsod2_d2.proposals.foreign import EXCLUSIVE, Corners, Stored, parsing, read_mat, read_pickle
+from wsod2_d2.proposals.foreign import EXCLUSIVE, Corners, Stored, parsing, read_mats, read_pickle
 
 MAX_PROPOSALS = 100_000  # a photo
 _SLACK = 1  # pixels: programs round differently at a photo's edge
@@ -34,7 +34,8 @@ def read_proposals(path: Path, records: Sequence[Record]) -> list[Arrays]:
     if path.is_dir():
         entries = _from_folder(path, records)
     elif path.suffix.lower() == ".mat":
-        entries = _matched(path, read_mat(path), records)
+        (stored,) = read_mats([path])
+        entries = _matched(path, stored, records)
     elif path.suffix.lower() in (".pkl", ".pickle"):
         entries = _matched(path, read_pickle(path), records)
     else:
@@ -105,8 +106,11 @@ def _from_own_file(path: Path, records: Sequence[Record]) -> Iterator[_Entry]:
 def _from_folder(folder: Path, records: Sequence[Record]) -> Iterator[_Entry]:
     files = [file for file in files_under(folder) if suffix(file) == ".mat"]
     names = [stem(file).removesuffix("_boxes") for file in files]
-    for index in _by_name(folder, names, records):
-        yield from _matched(Path(files[index]), read_mat(Path(files[index])), [{}])
+    paths = [Path(files[index]) for index in _by_name(folder, names, records)]
+    for path, stored in zip(paths, read_mats(paths), strict=True):
+        if len(stored.boxes) != 1:
+            raise UserError(f"{path} is for several photos. Give the file, not its folder.")
+        yield stored.corners, stored.boxes[0], stored.scores and stored.scores[0]
 
 
 def _matched(path: Path, stored: Stored, records: Sequence[Record]) -> Iterator[_Entry]:

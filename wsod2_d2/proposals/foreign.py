@@ -1,14 +1,14 @@
 """The proposal files of other programs: their structures, and what their corners mean."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.io
 
 from wsod2_d2.errors import UserError
+from wsod2_d2.proposals.matlab import mat_loader
 from wsod2_d2.proposals.unpickling import load_plain
 
 
@@ -44,12 +44,15 @@ def parsing(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: cannot be read as proposals ({cause})") from None
 
 
-def read_mat(path: Path) -> Stored:
-    with parsing(path), path.open("rb") as file:
-        if scipy.io.matlab.matfile_version(file)[0] == 2:
-            raise ValueError("it is in MATLAB's -v7.3 format; save it with -v7")
-        names = ["boxes", "scores", "boxScores", "images"]
-        content = scipy.io.loadmat(file, variable_names=names)
+def read_mats(paths: Iterable[Path]) -> Iterator[Stored]:
+    with mat_loader() as load:
+        for path in paths:
+            yield _read_mat(path, load)
+
+
+def _read_mat(path: Path, load: Callable[[Path], dict[str, Any]]) -> Stored:
+    with parsing(path):
+        content = load(path)
         if "boxes" not in content:
             raise ValueError("it has no variable called boxes")
         boxes, scores = content["boxes"], content.get("boxScores", content.get("scores"))

@@ -4,7 +4,7 @@ import math
 import pickle
 import re
 from collections import OrderedDict
-from typing import Any, BinaryIO, ClassVar
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
@@ -75,5 +75,5 @@ class _Unpickler(pickle._Unpickler):
         return _STAND_INS[key]
 
 
-def load_plain(file: BinaryIO) -> Any:
+def load_plain(file: IO[bytes]) -> Any:
     return _Unpickler(file, encoding="latin1").load()  # latin1 is how Python 2 stored arrays
