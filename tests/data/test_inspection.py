@@ -27,3 +27,9 @@ def test_counts_and_warnings(tmp_path):
 def test_learning_problems(tags, expected):
     problems = learning_problems([{"tags": x} for x in tags], ["cat", "dog", "cow"])
     assert all(found.startswith(start) for found, start in zip(problems, expected, strict=True))
+
+
+def test_names_that_look_like_one_class_are_pointed_out(tmp_path):
+    path = sources.put(tmp_path / "tags.csv", "file,tags\na.jpg,dog\nb.jpg,dogs.\nc.jpg,cat\n")
+    warnings = inspect_dataset(load_dataset(str(path)))["warnings"]
+    assert any("respell: 'dog' and 'dogs.'." in warning for warning in warnings)

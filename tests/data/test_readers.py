@@ -94,10 +94,12 @@ def test_the_sample_tables_are_one_data_set(shared):
         "\ufeffsep=;\r\nPets;\r\n;\r\nFile Name;TAGS\r\n.\\a.jpg;cat, Dog\r\nb.jpg;CAT \r\n"
         "c.jpg;\r\n\r\nd.jpg;dog",
         'file, tags\na.jpg, "cat, dog" \nb.jpg,cat\nfile, tags\nc.jpg\nd.jpg,dog',
+        "file,tags\na.jpg,cat、ｄｏｇ\nb.jpg,cat\nc.jpg,\nd.jpg,dog\n",
+        "file,label,xmin,ymin,xmax,ymax\na,cat,0,0,1,1\na,dog,0,0,.5,.5\nb,cat\nc\nd,dog\n",
         "file,tags\na.jpg,cat,dog\nb.jpg,cat\nc.jpg,\nd.jpg,dog\n",
         "id\tlabel\nd\tdog\na\tdog\nc\t\nb\tcat\na\tcat\n",
         "image,Tag 1,Tag 2\nA.JPG,cat,dog\nb.jpg,,cat\nc.jpg,,\nd.jpg,dog,\n",
-        ",file,dog,cat,note\n0,a.jpg,1,TRUE,hm\n1,b.jpg,0,x,\n2,c.jpg,,no,\n3,d.jpg,1.0,0,\n",
+        ",file,dog,cat,note\n0,a.jpg,1,TRUE,hm\n1,b.jpg,0,x,\n2,c.jpg,,no,\n3,d.jpg,1.00E+00,0,\n",
         "file,labels\na.jpg,\"['cat', 'dog']\"\nb.jpg,['cat']\nc.jpg,[]\nd.jpg,['dog']\n",
         "file,tags,split\na.jpg,cat|dog,train\nb.jpg,cat,Train\nc.jpg,,train\nd.jpg,dog,train\n"
         "e.jpg,cow,test\n",

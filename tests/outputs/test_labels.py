@@ -60,6 +60,12 @@ def test_nothing_is_overwritten_or_put_among_the_photos(format, labelled, tmp_pa
     assert sorted(tmp_path.rglob("*")) == before
 
 
+def test_labels_do_not_become_one_more_class_folder(labelled, tmp_path):
+    records, _, found = labelled
+    with pytest.raises(UserError, match="among the photos"):
+        write_labels("coco", tmp_path / "in/labels", records, ["1", "2"], found)
+
+
 def test_a_failure_leaves_nothing_behind(labelled, tmp_path):
     (tmp_path / "in/2/z z.jpg").unlink()
     with pytest.raises(UserError, match="no such file"):

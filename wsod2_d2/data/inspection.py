@@ -1,12 +1,13 @@
 """What a data set holds, and what in it would stop a detector from learning."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from wsod2_d2.data.listing import some
-from wsod2_d2.data.records import Record, TaggedDataset
+from wsod2_d2.data.records import Record, TaggedDataset, folded
 
 FEW_PHOTOS = 20
 
@@ -19,6 +20,8 @@ def inspect_dataset(dataset: TaggedDataset) -> dict[str, Any]:
         warnings.append(f"Fewer than {FEW_PHOTOS} photos, so expect poor boxes: {some(few, 10)}.")
     if unused := [name for name, count in counts.items() if not count]:
         warnings.append(f"No photo is tagged with these, so they are not learned: {some(unused)}.")
+    if alike := _look_alikes(dataset.classes):
+        warnings.append(f"These are separate classes; if they mean one, respell: {some(alike)}.")
     if missing := [r["file_name"] for r in records if not os.path.isfile(r["file_name"])]:
         warnings.append(f"{len(missing)} of {len(records)} photos are missing: {some(missing)}.")
     return {
@@ -54,6 +57,14 @@ def learning_problems(records: Sequence[Record], classes: Sequence[str]) -> list
                 "Add photos with only one of them, or merge them into one class."
             )
     return problems
+
+
+def _look_alikes(classes: Sequence[str]) -> list[str]:
+    """Names that differ only in punctuation or a plural's s."""
+    groups = defaultdict(list)
+    for name in classes:
+        groups[re.sub(r"[ ._'-]", "", folded(name)).removesuffix("s")].append(repr(name))
+    return [" and ".join(names) for names in groups.values() if len(names) > 1]
 
 
 def _photos_of(records: Sequence[Record], classes: Sequence[str]) -> dict[str, list[int]]:

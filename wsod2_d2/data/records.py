@@ -17,8 +17,8 @@ def tidy(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in case, spacing or how their accents are stored."""
-    return tidy(name).casefold()
+    """Equal for names that differ only in case, spacing or how their letters are stored."""
+    return tidy(unicodedata.normalize("NFKC", name)).casefold()
 
 
 @dataclass(frozen=True)

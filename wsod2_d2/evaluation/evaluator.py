@@ -9,7 +9,7 @@ from detectron2.utils import comm
 
 from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.catalog import load_dataset
-from wsod2_d2.data.records import TaggedDataset, folded
+from wsod2_d2.data.records import ReadOptions, TaggedDataset, folded
 from wsod2_d2.evaluation.coco_ap import IOU_50, IOU_75, coco_precisions
 from wsod2_d2.evaluation.localisation import corloc
 from wsod2_d2.evaluation.voc_ap import average_precisions
@@ -80,8 +80,13 @@ def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -
 class WeakDetectionEvaluator(DatasetEvaluator):
     """`classes` names the model's classes in order. By default they are the data set's."""
 
-    def __init__(self, dataset_name: str, classes: list[str] | None = None) -> None:
-        self._dataset = load_dataset(dataset_name)
+    def __init__(
+        self,
+        dataset_name: str,
+        classes: list[str] | None = None,
+        options: ReadOptions | None = None,
+    ) -> None:
+        self._dataset = load_dataset(dataset_name, options or ReadOptions())
         self._classes = classes or self._dataset.classes
         self.reset()
 

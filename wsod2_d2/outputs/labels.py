@@ -44,7 +44,7 @@ def write_labels(
     found: Sequence[Arrays],
 ) -> Path:
     """Write the labels with upright JPEG copies of the photos. `load_dataset` reads the result."""
-    check_destination(format, out, records)
+    check_destination(format, out, records, classes)
     layout = _LAYOUTS[format]
     out.mkdir(parents=True, exist_ok=True)
     # Aside first, so that a failure leaves nothing that would block the next attempt.
@@ -65,7 +65,9 @@ def write_labels(
     return out / layout.entry
 
 
-def check_destination(format: LabelFormat, out: Path, records: Sequence[Record]) -> None:
+def check_destination(
+    format: LabelFormat, out: Path, records: Sequence[Record], classes: Sequence[str]
+) -> None:
     """Quick, so that it can also run before the boxes are worked out."""
     if format not in _LAYOUTS:
         raise UserError(f"Unknown label format {format!r}. Choose from {', '.join(_LAYOUTS)}.")
@@ -75,8 +77,11 @@ def check_destination(format: LabelFormat, out: Path, records: Sequence[Record])
         if os.path.lexists(out / name):
             raise UserError(f"{out / name} already exists. Choose a new folder for the labels.")
     target = out.resolve()
-    for folder in {os.path.dirname(record["file_name"]) for record in records}:
-        if target.is_relative_to(os.path.realpath(folder)):
+    folders = {Path(name) for name in {os.path.dirname(r["file_name"]) for r in records}}
+    # Beside class folders, the labels would be read as one more class.
+    names = set(map(folded, classes))
+    for folder in folders | {f.parent for f in folders if folded(f.name) in names}:
+        if target.is_relative_to(folder.resolve()):
             raise UserError(f"{out} is among the photos in {folder}. Choose a folder outside it.")
 
 

@@ -2,11 +2,10 @@
 
 import csv
 import functools
-import io
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +23,7 @@ _FILE_HEADERS = (
 )
 _TAGS_HEADER = re.compile(r"(tags?|labels?|class|classes|classname|category|categories|species)\d*")
 _SPLIT_HEADERS = ("split", "subset")
-_YES = frozenset({"1", "1.0", "1,0", "1.00", "1,00", "true", "yes", "y", "x"})
-_NO = frozenset({"0", "0.0", "0,0", "0.00", "0,00", "false", "no", "n", ""})
+_FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "x"), 1) | dict.fromkeys(("false", "no", "n"), 0)
 _TITLE_ROWS = 30
 
 
@@ -73,12 +71,41 @@ def _keys(row: _Row) -> dict[int, str]:
     return {column: re.sub(r"[\W_]", "", folded(cell)) for column, cell in row.cells.items()}
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+@functools.lru_cache(maxsize=1024)
+def _flag(cell: str) -> bool | None:
+    """None for a cell that says neither yes nor no."""
+    try:
+        value = float(_FLAG_WORDS.get(cell.lower(), cell.replace(",", ".")))
+    except ValueError:
+        return None
+    return {0.0: False, 1.0: True}.get(value)
+
+
+def _flag_columns(header: _Row) -> set[int]:
+    """Where no column holds tags, those that may each be a class."""
+    keys = _keys(header)
+    if any(map(_TAGS_HEADER.fullmatch, keys.values())):
+        return set()
+    reserved = (*_FILE_HEADERS, *_SPLIT_HEADERS, "", "index", "unnamed0")
+    return {column for column, key in keys.items() if key not in reserved}
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r".*\n|.+", text))
+
+
+def _rows(path: Path, text: str, delimiter: str, flags: Container[int] = ()) -> Iterator[_Row]:
+    """The columns `flags` lose their noes, which are nearly all of a wide table."""
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if filled := {c: tidy for c, cell in enumerate(cells) if (tidy := cell.strip())}:
+            filled = {
+                column: cell
+                for column, cell in enumerate(map(str.strip, cells))
+                if cell and not (column in flags and _flag(cell) is False)
+            }
+            if filled:
                 yield _Row(line, filled, len(cells))
             line = reader.line_num + 1
     except csv.Error as error:
@@ -88,17 +115,19 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
 def _parsed(path: Path) -> _Table:
     """The header is the row that looks most like one, under whichever delimiter."""
     text = read_text(path)
-    opening = "".join(itertools.islice(io.StringIO(text), _TITLE_ROWS))
+    # Cut short, since under the wrong delimiter all of it can be one cell, too long for csv.
+    opening = "".join(itertools.islice(_lines(text), _TITLE_ROWS))[: csv.field_size_limit()]
     headers = [
         (not any(map(_TAGS_HEADER.fullmatch, keys)), -len(keys), row.line, delimiter)
         for delimiter in ",;\t|"
-        for row in _rows(path, "\n".join(x[:100_000] for x in opening.split("\n")), delimiter)
+        for row in _rows(path, opening, delimiter)
         if len(keys := _keys(row).values()) > 1 and not set(keys).isdisjoint(_FILE_HEADERS)
     ]
     if not headers:
         raise UserError(f"{path}: no header was found. Begin the table with the row: file,tags")
     *_, line, delimiter = min(headers)
-    header, *rows = (row for row in _rows(path, text, delimiter) if row.line >= line)
+    header = next(row for row in _rows(path, text, delimiter) if row.line == line)
+    rows = (row for row in _rows(path, text, delimiter, _flag_columns(header)) if row.line > line)
     # Tables that were pasted together repeat their header.
     table = _Table(path, header, [row for row in rows if row.cells != header.cells])
     for row in table.rows:
@@ -117,10 +146,14 @@ def _listing(table: _Table) -> Listing:
     warnings: list[str] = []
     if columns:
         marks = [_marks(table, row, columns) for row in table.rows]
+        boxes = [mark.box for found in marks for mark in found if mark.box]
+        if boxes and max(map(max, boxes)) <= 1:
+            marks = [[mark._replace(box=None) for mark in found] for found in marks]
+            warnings = [f"{table.path}: its boxes are not in pixels, so only its tags are read."]
     else:
         classes, warnings = _class_columns(table)
         marks = [
-            [classes[c] for c, cell in row.cells.items() if c in classes and cell.lower() in _YES]
+            [classes[c] for c, cell in row.cells.items() if c in classes and _flag(cell)]
             for row in table.rows
         ]
     return Listing([ListedPhoto(*x) for x in zip(paths, marks, strict=True)], warnings=warnings)
@@ -158,7 +191,7 @@ def _marks(table: _Table, row: _Row, columns: list[int]) -> list[Mark]:
     if box and not cells:
         raise table.error(row, "the box has no class")
     hard = table.column("difficult", "iscrowd")
-    ignored = hard is not None and row.cells.get(hard, "").lower() in _YES
+    ignored = hard is not None and _flag(row.cells.get(hard, "")) is True
     return [Mark(cell, box, ignored) for cell in cells]
 
 
@@ -166,20 +199,18 @@ def _tags(cell: str) -> list[str]:
     # pandas writes a list as ['cat', 'dog'].
     if listed := re.fullmatch(r"""\[((?:['"].*['"])?)\]""", cell):
         return [tag.strip(" '\"") for tag in listed[1].split(",") if tag]
-    return [tag for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
+    return [tag for tag in re.split(r"[,;|\n，；、]", cell) if tag.strip()]
 
 
 def _class_columns(table: _Table) -> tuple[dict[int, Mark], list[str]]:
     """The columns that hold only 0 and 1, and a warning about the others."""
-    reserved = (*_FILE_HEADERS, *_SPLIT_HEADERS, "", "index", "unnamed0")
-    classes = {c: Mark(name) for c, name in table.header.cells.items()}
-    classes = {c: mark for c, mark in classes.items() if table.keys[c] not in reserved}
+    classes = {column: Mark(table.header.cells[column]) for column in _flag_columns(table.header)}
     flagged, first_other, last = set(), {}, max(table.header.cells)
     for row in table.rows:
         if max(row.cells) > last:
             raise table.error(row, "there are more cells than headers")
         for column, cell in row.cells.items():
-            if cell.lower() in _YES or cell.lower() in _NO:
+            if _flag(cell):
                 flagged.add(column)
             elif column in classes and column not in first_other:
                 first_other[column] = row
@@ -189,5 +220,5 @@ def _class_columns(table: _Table) -> tuple[dict[int, Mark], list[str]]:
     skipped = [classes.pop(column).name for column in first_other]
     if not classes:
         raise table.error(table.header, "no column is called tags, and none holds only 0 and 1")
-    warning = f"{table.path}: columns without 0 or 1 are not read as classes: {some(skipped)}."
+    warning = f"{table.path}: columns that hold more than 0 and 1 are not classes: {some(skipped)}."
     return classes, [warning] * bool(skipped)
