@@ -31,4 +31,4 @@ WSOD:
   PROPOSALS:
     COUNT: 60
   REGIONS:
-    PRIOR: rank
+    FEATURE_PRIOR: 0.1

@@ -10,6 +10,10 @@ _EXPORTS = {
     "WeakDatasetMapper": "loading.mapper",
     "WeakDetectionEvaluator": "evaluation.evaluator",
     "AlphaDecayHook": "engine.hooks",
+    "FeatureMaskingHook": "engine.hooks",
+    "CurriculumSampler": "loading.samplers",
+    "MinedBoxes": "mining.pseudo_boxes",
+    "register_dataset": "data.catalog",
     "Detector": "detector",
 }
 __all__ = list(_EXPORTS)

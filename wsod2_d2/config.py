@@ -17,14 +17,32 @@ def add_wsod_config(cfg: CfgNode) -> None:
     cfg.SOLVER.EPOCHS = 0.0
 
     wsod = cfg.WSOD = CfgNode()
-    # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²).
+    # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), or "retrain" (a Fast
+    # R-CNN on TEACHER's boxes).
     wsod.RECIPE = "end-to-end"
+    # A finished run: the one to retrain from, or a WSDDN that stands in for ZLDN's first stage.
+    wsod.TEACHER = ""
+    # Any keys that differ for a first stage, under its name: STAGES.WSDDN.SOLVER.BASE_LR.
+    wsod.STAGES = CfgNode(new_allowed=True)
     # Where proposals, cue maps and frozen features go. Empty: $WSOD2_CACHE, or ~/.cache/wsod2_d2.
     wsod.CACHE_DIR = ""
-    # Keep the frozen layers' output for each view. Needs every convolution frozen.
-    wsod.CACHE_FROZEN = False
+    # With every convolution frozen, keep each view's feature "maps". With some of the box head
+    # frozen too, keep its output for the "regions". Or "none".
+    wsod.CACHE_FROZEN = "none"
     # Photos of each test set to draw detections on.
     wsod.DRAWINGS = 24
+    # Check each class without boxes, and write report.html, at the end of training.
+    wsod.REPORT = True
+
+    wsod.DATA = CfgNode()
+    # Folders or tags that mark photos with no object.
+    wsod.DATA.NEGATIVES = ()
+    # Names such as "background" that really are a class.
+    wsod.DATA.KEEP_CLASSES = ()
+    # Stop before training if tags alone cannot teach a class.
+    wsod.DATA.CHECK_TAGS = True
+    # Leave out photos that are missing or cannot be decoded, and list them in skipped.json.
+    wsod.DATA.SKIP_BAD_PHOTOS = False
 
     # The pretrained network, for `build_pretrained_backbone` and `PretrainedBoxHead`.
     # MODEL.BACKBONE.FREEZE_AT counts on through the box head: VGG16's fc6 and fc7 are 6 and 7.
@@ -45,17 +63,19 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.PROPOSALS.COUNT = 2000
     # Shortest side, in pixels of the photo at a long side of 500 at most.
     wsod.PROPOSALS.MIN_SIDE = 16
+    # A file from `wsod2 proposals`. It serves training and scoring; `predict` uses METHOD.
+    wsod.PROPOSALS.FILE = ""
     # OpenCV's structured-forest model for EdgeBoxes. Empty: edges that need no model.
     wsod.PROPOSALS.EDGE_MODEL = ""
 
-    # Both act on a region's features where they leave the frozen layers.
     wsod.REGIONS = CfgNode()
-    # Above 0, scale the features to this length.
+    # Above 0, a region's features are scaled to this length where they leave the frozen layers.
     wsod.REGIONS.LENGTH = 0.0
-    # Multiply them by "none"; by the proposal's "score" over the photo's best (as in WSDDN's
-    # paper); or by its "rank", from 1 down to PRIOR_FLOOR.
-    wsod.REGIONS.PRIOR = "none"
-    wsod.REGIONS.PRIOR_FLOOR = 0.5
+    # A proposal's prior is its score over its photo's best. WSDDN's two streams see the features
+    # times the prior to this power; its own paper has 1.
+    wsod.REGIONS.FEATURE_PRIOR = 0.0
+    # Every other classifier's scores are multiplied by the prior to this power, in mining and tests.
+    wsod.REGIONS.SCORE_PRIOR = 0.0
 
     wsod.REFINE = CfgNode()
     # K, and λ1 of Eq. 9.
@@ -63,12 +83,16 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.REFINE.LOSS_WEIGHT = 1.0
     # O_td: the score of the nearest "seed" (OICR), or the proposal's "own" (Eq. 5 as printed).
     wsod.REFINE.TOP_DOWN = "seed"
-    # Seeds of a tagged class: the "top" box (OICR), or the "confident" ones (WSOD²).
+    # Seeds of a tagged class: the "top" box (OICR), the "confident" ones (WSOD²), or the
+    # "top-percent" (MIST).
     wsod.REFINE.SEEDS = "top"
     # T_conf, T_nms and T_iou.
     wsod.REFINE.SEED_SCORE = 0.7
     wsod.REFINE.SEED_NMS = 0.3
     wsod.REFINE.POSITIVE_IOU = 0.5
+    # MIST's share of the boxes, and the IoU from which a better one drops a box.
+    wsod.REFINE.TOP_SHARE = 0.15
+    wsod.REFINE.TOP_SHARE_IOU = 0.2
 
     # O_bu is the mean of these: "straddling", "colour-contrast", "edge-density", "saliency".
     wsod.CUES = ()
@@ -80,3 +104,20 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.ALPHA.VALUE = 1.0
     # α is 0 for this many steps, or for a fortieth of the schedule if that is shorter.
     wsod.ALPHA.WARMUP_ITERS = 2000
+
+    wsod.ZLDN = CfgNode()
+    # K. Each fold trains for SOLVER.EPOCHS.
+    wsod.ZLDN.FOLDS = 3
+    # What ranks the (image, class) pairs: "meas", or the "top-score" of a region.
+    wsod.ZLDN.DIFFICULTY = "meas"
+    # T, which cuts the heat map of Eq. 7.
+    wsod.ZLDN.HEAT_THRESHOLD = 0.5
+    # Eq. 8.
+    wsod.ZLDN.WEIGHTED_LOSS = True
+    # τ, the masked share of a mined box. 0 turns masking off.
+    wsod.ZLDN.MASK_RATIO = 0.1
+    # A proposal is a negative from this IoU with a mined box, up to ROI_HEADS.IOU_THRESHOLDS.
+    wsod.ZLDN.NEGATIVE_IOU = 0.1
+
+    # Retraining and `wsod2 label` take each tag's best box, and those with this share of its score.
+    wsod.LABEL_SCORE_SHARE = 0.7

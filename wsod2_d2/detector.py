@@ -9,18 +9,17 @@ from detectron2.modeling import build_model
 from detectron2.structures import Instances
 
 from wsod2_d2.data.images import ImageSource, Photo
-from wsod2_d2.errors import UserError
 from wsod2_d2.loading.derived import Derived
 from wsod2_d2.loading.mapper import WeakDatasetMapper
+from wsod2_d2.modeling.hardware import available_device
 from wsod2_d2.modeling.meta_arch import WeakRCNN, detect
 from wsod2_d2.modeling.networks import UNSET
-from wsod2_d2.modeling.hardware import available_device
 from wsod2_d2.modeling.weights import load_whole, read_weights
 from wsod2_d2.run_folder import Run
 from wsod2_d2.settings import changed
 
 
-def load_model(cfg: CfgNode, weights: Path) -> WeakRCNN:
+def load_model(cfg: CfgNode, weights: str | Path) -> WeakRCNN:
     """Needs no download: the file holds the pretrained layers too."""
     model = build_model(changed(cfg, {"WSOD.NETWORK.WEIGHTS": UNSET}))
     load_whole(model, read_weights(weights), weights)
@@ -28,8 +27,7 @@ def load_model(cfg: CfgNode, weights: Path) -> WeakRCNN:
 
 
 def load_models(run: Run) -> list[WeakRCNN]:
-    if not all(run.weights(stage).is_file() for stage in run.models):
-        raise UserError(f"{run.root} has not finished training. Go on with --resume.")
+    run.check_finished()
     return [load_model(run.cfg, run.weights(stage)) for stage in run.models]
 
 
@@ -38,7 +36,7 @@ class Detector:
 
     def __init__(self, run: Run) -> None:
         self.run, self.classes, self.models = run, run.classes, load_models(run)
-        derived = replace(Derived.from_config(run.cfg), cache=None)
+        derived = replace(Derived.from_config(run.cfg), cache=None, file=None)
         self.mapper = WeakDatasetMapper(run.cfg, is_train=False, derived=derived)
 
     @classmethod

@@ -1,2 +1,11 @@
 class UserError(Exception):
     """A mistake that the user can mend. Commands print its message, with no traceback."""
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's text would act on the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def listed(title: str, items: list[str]) -> str:
+    return "\n  ".join([title, *map(printable, items)])

@@ -9,7 +9,7 @@ results.json  scores, by data set
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from detectron2.config import CfgNode
 
 from wsod2_d2.data.files import write_json, write_text
 from wsod2_d2.errors import UserError
-from wsod2_d2.settings import load_config, to_yaml
+from wsod2_d2.settings import MACHINE_KEYS, changed, load_config, picked, to_yaml
 
 FORMAT = 1
 _OWN_NAMES = ("config.yaml", "models", "stages", "results.json", "drawings", "report.html")
@@ -68,6 +68,14 @@ class Run:
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{root / 'run.json'} is damaged: {error!r}") from None
         return cls(root, load_config(root / "config.yaml"), *fields)
+
+    def on_machine_of(self, cfg: CfgNode, also: tuple[str, ...] = ()) -> "Run":
+        """With `cfg`'s device, workers and cache, and its keys that start as one of `also`."""
+        return replace(self, cfg=changed(self.cfg, picked(cfg, MACHINE_KEYS + also)))
+
+    def check_finished(self) -> None:
+        if not all(self.weights(stage).is_file() for stage in self.models):
+            raise UserError(f"{self.root} has not finished training. Go on with --resume.")
 
     def stage(self, name: str) -> Path:
         return self.root / "stages" / name

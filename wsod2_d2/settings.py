@@ -1,6 +1,7 @@
 """Loading, checking and storing a config."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,11 +24,12 @@ _CHOICES: dict[str, Any] = {
     "SOLVER.OPTIMIZER": ("sgd", "adamw"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
     "SOLVER.AMP.DTYPE": ("auto", "bfloat16", "float16"),
-    "WSOD.RECIPE": ("end-to-end",),
+    "WSOD.RECIPE": ("end-to-end", "zigzag", "retrain"),
+    "WSOD.CACHE_FROZEN": ("none", "maps", "regions"),
+    "WSOD.ZLDN.DIFFICULTY": ("meas", "top-score"),
     "WSOD.PROPOSALS.METHOD": VERSIONS,
-    "WSOD.REGIONS.PRIOR": ("none", "score", "rank"),
     "WSOD.REFINE.TOP_DOWN": ("seed", "own"),
-    "WSOD.REFINE.SEEDS": ("top", "confident"),
+    "WSOD.REFINE.SEEDS": ("top", "confident", "top-percent"),
     "WSOD.CUES": CUES,
     "WSOD.ALPHA.CURVE": ("polynomial", "cosine", "constant"),
 }
@@ -44,15 +46,33 @@ _POSITIVE = (
     "WSOD.PROPOSALS.COUNT",
     "WSOD.REFINE.BRANCHES",
     "WSOD.ALPHA.GAMMA",
+    "WSOD.ZLDN.FOLDS",
 )
 _FRACTIONS = (
     "MODEL.ROI_HEADS.NMS_THRESH_TEST",
     "WSOD.NETWORK.DROPOUT",
-    "WSOD.REGIONS.PRIOR_FLOOR",
+    "WSOD.REGIONS.FEATURE_PRIOR",
+    "WSOD.REGIONS.SCORE_PRIOR",
     "WSOD.REFINE.SEED_SCORE",
     "WSOD.REFINE.SEED_NMS",
     "WSOD.REFINE.POSITIVE_IOU",
     "WSOD.ALPHA.VALUE",
+    "WSOD.REFINE.TOP_SHARE",
+    "WSOD.REFINE.TOP_SHARE_IOU",
+    "WSOD.ZLDN.HEAT_THRESHOLD",
+    "WSOD.ZLDN.MASK_RATIO",
+    "WSOD.ZLDN.NEGATIVE_IOU",
+    "WSOD.LABEL_SCORE_SHARE",
+)
+_STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN)\.")
+# Keys that say where and how fast a run goes, and not what comes of it.
+MACHINE_KEYS = (
+    "OUTPUT_DIR",
+    "MODEL.DEVICE",
+    "DATALOADER.NUM_WORKERS",
+    "SOLVER.IMS_PER_PASS",
+    "SOLVER.CHECKPOINT_PERIOD",
+    "WSOD.CACHE_DIR",
 )
 
 
@@ -105,19 +125,29 @@ def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
     cfg.defrost()
     known = flatten(cfg)
     for key, value in values.items():
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
+        plain = _STAGE_PREFIX.sub("", key)
+        if plain not in known:
+            close = difflib.get_close_matches(plain, known, n=1)
             raise UserError(f"Unknown key {key}." + "".join(f" Did you mean {c}?" for c in close))
-        _assign(cfg, key, value, known[key])
+        _assign(cfg, key, value, known[plain])
     cfg.freeze()
     _check(flatten(cfg))
     return cfg
 
 
+def stage_config(cfg: CfgNode, stage: str) -> CfgNode:
+    """`cfg` with the keys under WSOD.STAGES.<stage> in force."""
+    return changed(cfg, flatten(cfg.WSOD.STAGES.get(stage, {})))
+
+
+def picked(cfg: CfgNode, prefixes: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in flatten(cfg).items() if key.startswith(prefixes)}
+
+
 def _assign(cfg: CfgNode, key: str, value: Any, current: Any) -> None:
     *parents, name = key.split(".")
     for parent in parents:
-        cfg = cfg[parent]
+        cfg = cfg.setdefault(parent, CfgNode())
     # A folder called 2024 stays text, 1 serves for 1.0, and one value serves for a list of one.
     decoded = value if isinstance(current, str) else CfgNode._decode_cfg_value(value)
     if isinstance(current, bool) and isinstance(decoded, str):

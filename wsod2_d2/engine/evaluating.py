@@ -11,7 +11,6 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 
 from wsod2_d2.data.cache import Arrays
-from wsod2_d2.data.files import replacing
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import TaggedDataset
 from wsod2_d2.detector import load_models
@@ -19,8 +18,9 @@ from wsod2_d2.engine.preparing import build_mapper
 from wsod2_d2.engine.stages import map_photos, stored_results
 from wsod2_d2.evaluation.evaluator import score, to_arrays
 from wsod2_d2.modeling.meta_arch import WeakRCNN, detect
-from wsod2_d2.outputs.drawings import confident, draw
+from wsod2_d2.outputs.drawings import confident, draw, save_jpeg
 from wsod2_d2.outputs.tables import results_table
+from wsod2_d2.outputs.voc_server import write_server_files
 from wsod2_d2.run_folder import Run, file_stem
 
 logger = logging.getLogger(__name__)
@@ -65,6 +65,8 @@ def evaluate(run: Run, tests: Sequence[TaggedDataset], folder: Path) -> None:
         found, result = detect_and_score(run.cfg, models, run.classes, dataset, own)
         if comm.is_main_process():
             _draw_some(run, dataset, found)
+            if dataset.name == "voc_2012_test":
+                write_server_files(run.root / "voc_2012_server", dataset, run.classes, found)
             run.add_result(dataset.name, result)
             logger.info("%s\n%s", dataset.name, results_table(result))
 
@@ -76,5 +78,5 @@ def _draw_some(run: Run, dataset: TaggedDataset, found: list[Arrays]) -> None:
         record, scores = dataset.records[index], found[index]["scores"]
         # Relative to the photo's best, since each method has its own scale of scores.
         shown = confident(found[index], scores.max(initial=0) / 2)
-        with replacing(folder / f"{file_stem(str(record['image_id']))}.jpg", durable=False) as file:
-            draw(Photo(record["file_name"]), shown, run.classes).save(file, "JPEG", quality=88)
+        drawing = draw(Photo(record["file_name"]), shown, run.classes)
+        save_jpeg(drawing, folder / f"{file_stem(str(record['image_id']))}.jpg")

@@ -5,7 +5,10 @@ from typing import Any
 
 from detectron2.config import CfgNode, configurable
 from detectron2.engine import HookBase
-from torch import nn
+from detectron2.structures import Instances
+from torch import Tensor, nn
+
+from wsod2_d2.modeling.masking import mask_regions, random_regions
 
 _WARMUP_SHARE = 2_000 / 80_000  # the paper's
 
@@ -45,3 +48,35 @@ class AlphaDecayHook(HookBase):
         alpha = self.alpha(self.trainer.iter, self.trainer.max_iter)
         _roi_heads(self.trainer.model).alpha = alpha
         self.trainer.storage.put_scalar("alpha", alpha, smoothing_hint=False)
+
+
+class FeatureMaskingHook(HookBase):
+    """While training, zeroes part of each mined box on the map that the ROI heads are given."""
+
+    @configurable
+    def __init__(self, *, ratio: float = 0.1) -> None:
+        self.ratio = ratio
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        return {"ratio": cfg.WSOD.ZLDN.MASK_RATIO}
+
+    def before_train(self) -> None:
+        self._handle = _roi_heads(self.trainer.model).register_forward_pre_hook(self._mask)
+
+    def after_train(self) -> None:
+        self._handle.remove()
+
+    def _mask(self, heads: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not heads.training or not self.ratio:
+            return arguments
+        images, features, proposals, targets = arguments
+        maps = [
+            mask_regions(one, random_regions(_mined(target), self.ratio), heads.regions.pool.stride)
+            for one, target in zip(features[heads.in_feature], targets, strict=True)
+        ]
+        return images, {**features, heads.in_feature: maps}, proposals, targets
+
+
+def _mined(target: Instances) -> Tensor:
+    return (target[target.admitted] if target.has("admitted") else target).gt_boxes.tensor.cpu()

@@ -1,38 +1,26 @@
 """Starting, resuming or scoring a run."""
 
 import contextlib
-import hashlib
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wsod2_d2.data.catalog import load_dataset, training_records
-from wsod2_d2.data.records import Record
+from wsod2_d2.data.catalog import training_records
+from wsod2_d2.data.files import write_json
 from wsod2_d2.engine.evaluating import evaluate
+from wsod2_d2.engine.intake import check_tags, data_digest, read_datasets
 from wsod2_d2.engine.recipes import RECIPES, stages_of
 from wsod2_d2.engine.stages import Job, forget, run_stages
 from wsod2_d2.errors import UserError
-from wsod2_d2.loading.derived import for_each_photo
 from wsod2_d2.modeling.hardware import mixed_precision
 from wsod2_d2.run_folder import Run
-from wsod2_d2.settings import changed, flatten
+from wsod2_d2.settings import MACHINE_KEYS, changed, flatten
 
-# Keys that say where and how fast a run goes, and not what comes of it.
-_MACHINE_KEYS = (
-    "OUTPUT_DIR",
-    "MODEL.DEVICE",
-    "DATALOADER.NUM_WORKERS",
-    "SOLVER.IMS_PER_PASS",
-    "SOLVER.CHECKPOINT_PERIOD",
-    "WSOD.CACHE_DIR",
-)
 _TEST_KEYS = (
     "DATASETS.TEST",
     "TEST.",
@@ -42,6 +30,7 @@ _TEST_KEYS = (
     "MODEL.ROI_HEADS.SCORE_THRESH_TEST",
     "SOLVER.AMP.",
     "WSOD.DRAWINGS",
+    "WSOD.DATA.SKIP_BAD_PHOTOS",
 )
 logger = logging.getLogger(__name__)
 
@@ -54,20 +43,21 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
         raise UserError(f"{root} already holds a run. Add --resume, or choose a new folder.")
     if comm.get_world_size() > cfg.SOLVER.IMS_PER_BATCH:
         raise UserError(f"{comm.get_world_size()} processes need a SOLVER.IMS_PER_BATCH as large.")
-    datasets = {
-        n: load_dataset(n) for n in dict.fromkeys([*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])
-    }
+    datasets, skipped = read_datasets(cfg, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])
     records, classes = training_records([datasets[name] for name in cfg.DATASETS.TRAIN])
+    check_tags(cfg, records, classes)
     seed = cfg.SEED if cfg.SEED >= 0 else stored.cfg.SEED if stored else comm.shared_random_seed()
     cfg = changed(cfg, {"MODEL.ROI_HEADS.NUM_CLASSES": len(classes), "SEED": int(seed)})
-    run = Run(root, cfg, classes, RECIPES[cfg.WSOD.RECIPE].models(cfg), _data_digest(records))
-    job = Job(run, records, [datasets[name] for name in cfg.DATASETS.TEST])
+    run = Run(root, cfg, classes, RECIPES[cfg.WSOD.RECIPE].models(cfg), data_digest(records))
+    job = Job(run, records, datasets)
     stages = stages_of(job)
     if stored:
         _check_same(stored, run)
     with _working_in(run):
         if not stored and comm.is_main_process():
             run.create()
+        if skipped and comm.is_main_process():
+            write_json(root / "skipped.json", skipped)
         logger.info("%d photos, %d classes.", len(records), len(classes))
         run_stages(run, stages)
         logger.info("The run is in %s.", root)
@@ -75,35 +65,25 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
 
 
 def evaluate_run(cfg: CfgNode) -> Run:
-    """Score the run in OUTPUT_DIR. Of `cfg`, only the keys for the machine and for testing apply."""
+    """Score the run in OUTPUT_DIR. Of `cfg`, only the machine's and the tests' keys apply."""
     stored = Run.open(cfg.OUTPUT_DIR)
     if stored.cfg.MODEL.WEIGHTS != cfg.MODEL.WEIGHTS and cfg.MODEL.WEIGHTS:
         raise UserError("--eval-only scores a whole run: name it by OUTPUT_DIR, not MODEL.WEIGHTS.")
-    run = replace(stored, cfg=changed(stored.cfg, _picked(cfg, _MACHINE_KEYS + _TEST_KEYS)))
-    tests = [load_dataset(name) for name in cfg.DATASETS.TEST]
+    run = stored.on_machine_of(cfg, also=_TEST_KEYS)
+    tests = list(read_datasets(run.cfg, cfg.DATASETS.TEST)[0].values())
     with _working_in(run):
         forget(run.stage("eval-only"))
         evaluate(run, tests, run.stage("eval-only"))
     return run
 
 
-def _picked(cfg: CfgNode, keys: tuple[str, ...]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(cfg).items() if key.startswith(keys)}
-
-
-def _data_digest(records: Sequence[Record]) -> str:
-    photos = for_each_photo(records, lambda photo: photo.digest, "checking photos")
-    pairs = [(photo, record["tags"]) for photo, record in zip(photos, records, strict=True)]
-    return hashlib.sha256(repr(pairs).encode()).hexdigest()
-
-
 def _check_same(stored: Run, new: Run) -> None:
-    before = flatten(stored.cfg)
+    before, now = flatten(stored.cfg), flatten(new.cfg)
     # The data is compared by content, so it may have moved.
     differences = [
-        f"{key} was {before[key]!r}, and is now {value!r}"
-        for key, value in flatten(new.cfg).items()
-        if value != before[key] and key not in (*_MACHINE_KEYS, "DATASETS.TRAIN")
+        f"{key} was {before.get(key)!r}, and is now {now.get(key)!r}"
+        for key in before | now
+        if before.get(key) != now.get(key) and key not in (*MACHINE_KEYS, "DATASETS.TRAIN")
     ]
     if stored.classes != new.classes:
         differences.append(f"the classes were {stored.classes}, and are now {new.classes}")

@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 def build_mapper(cfg: CfgNode, models: Sequence[WeakRCNN], is_train: bool) -> WeakDatasetMapper:
     """A mapper that uses cached frozen features if the config asks, and the models share them."""
-    digests = {model.frozen_digest() for model in models} if cfg.WSOD.CACHE_FROZEN else set()
+    caching = cfg.WSOD.CACHE_FROZEN != "none"
+    digests = {model.frozen_digest() for model in models} if caching else set()
     shared = digests.pop() if len(digests) == 1 else ""
     return WeakDatasetMapper(cfg, is_train, frozen_digest=shared)
 
@@ -46,7 +47,7 @@ def prepare(
     for_each_photo(own_share([*records, *others]), fill, "proposals")
     comm.synchronize()
     if comm.is_main_process():
-        recalls = {test.name: recall(derived, test) for test in tests if test.tagged_classes}
+        recalls = {test.name: recall(derived, test) for test in tests if test.truth}
         write_json(folder / "recall.json", recalls)
         for name, by_level in recalls.items():
             for level, by_count in by_level.items():

@@ -8,9 +8,14 @@ from pathlib import Path
 from detectron2.config import CfgNode
 
 from wsod2_d2.engine.evaluating import evaluate
-from wsod2_d2.engine.preparing import prepare
-from wsod2_d2.engine.stages import Job, Stage
-from wsod2_d2.engine.training import train
+from wsod2_d2.engine.mining import ConfidentDetections, Teacher, open_teacher, with_mined
+from wsod2_d2.engine.preparing import build_mapper, prepare
+from wsod2_d2.engine.stages import Job, Stage, stored_results
+from wsod2_d2.engine.training import starting_model, train
+from wsod2_d2.engine.zigzag import Zigzag, fold_names
+from wsod2_d2.errors import UserError
+from wsod2_d2.run_folder import Run
+from wsod2_d2.settings import stage_config
 
 
 @dataclass(frozen=True)
@@ -21,17 +26,49 @@ class Recipe:
 
 def _end_to_end(job: Job) -> list[Stage]:
     cfg = job.run.cfg
-    start = Path(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None
-    work = partial(train, cfg, job.records, weights=job.run.weights("train"), start=start)
-    return [Stage("train", work)]
+    weights, start = job.run.weights("train"), cfg.MODEL.WEIGHTS
+    return [Stage("train", partial(train, cfg, job.records, weights=weights, start=start))]
 
 
-RECIPES = {"end-to-end": Recipe(_end_to_end, lambda _: ["train"])}
+def _retrain(job: Job) -> list[Stage]:
+    run, cfg = job.run, job.run.cfg
+    if not cfg.WSOD.TEACHER:
+        raise UserError("Name the finished run to retrain from: WSOD.TEACHER path/to/run")
+
+    def mine(folder: Path) -> None:
+        teacher = Teacher.of(open_teacher(cfg, run.classes))
+        teacher.mine(job.records, run.classes, ConfidentDetections.from_config(cfg), folder)
+
+    def train_on_boxes(folder: Path) -> None:
+        records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
+        train(cfg, records, folder, run.weights("train"), cfg.MODEL.WEIGHTS)
+
+    return [Stage("mine", mine), Stage("train", train_on_boxes)]
+
+
+RECIPES = {
+    "end-to-end": Recipe(_end_to_end, lambda _: ["train"]),
+    "retrain": Recipe(_retrain, lambda _: ["train"]),
+    "zigzag": Recipe(lambda job: Zigzag(job).stages(), fold_names),
+}
+
+
+def _try_out(cfg: CfgNode, classes: list[str]) -> None:
+    """A fault found only after the run's folder is made would tie the folder to a bad config."""
+    if cfg.WSOD.TEACHER:
+        open_teacher(cfg, classes)
+    for own in [cfg, *(stage_config(cfg, stage) for stage in cfg.WSOD.STAGES)]:
+        model = starting_model(own, own.MODEL.WEIGHTS)
+        build_mapper(own, [model], is_train=True)
 
 
 def stages_of(job: Job) -> list[Stage]:
+    """Made before any work starts, so that a recipe's faults in the config show at once."""
+    cfg = job.run.cfg
+    if not Run.exists(job.run.root):
+        _try_out(cfg, job.run.classes)
     return [
-        Stage("prepare", partial(prepare, job.run.cfg, job.records, job.tests)),
-        *RECIPES[job.run.cfg.WSOD.RECIPE].stages(job),
+        Stage("prepare", partial(prepare, cfg, job.records, job.tests)),
+        *RECIPES[cfg.WSOD.RECIPE].stages(job),
         Stage("evaluate", partial(evaluate, job.run, job.tests)),
     ]

@@ -13,7 +13,7 @@ from detectron2.utils import comm
 
 from wsod2_d2.data.cache import Arrays, pack
 from wsod2_d2.data.files import replacing, write_json
-from wsod2_d2.data.records import Record, TaggedDataset
+from wsod2_d2.data.records import Record, TaggedDataset, TrueBoxes
 from wsod2_d2.loading.loaders import Mapper, samples_in_order
 from wsod2_d2.progress import progress
 from wsod2_d2.run_folder import Run
@@ -29,7 +29,19 @@ class Job:
 
     run: Run
     records: list[Record]
-    tests: list[TaggedDataset]
+    datasets: dict[str, TaggedDataset]  # for scoring
+
+    @property
+    def tests(self) -> list[TaggedDataset]:
+        return [self.datasets[name] for name in self.run.cfg.DATASETS.TEST]
+
+    @property
+    def truth(self) -> list[TrueBoxes | None]:
+        """For diagnostics: the true boxes of each of `records`, where there are any."""
+        sets = [
+            self.datasets[n].with_classes(self.run.classes) for n in self.run.cfg.DATASETS.TRAIN
+        ]
+        return [dataset.truth.get(r["image_id"]) for dataset in sets for r in dataset.records]
 
 
 @dataclass(frozen=True)

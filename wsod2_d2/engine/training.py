@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from detectron2.config import CfgNode
+from detectron2.engine import HookBase
 from detectron2.modeling import build_model
 from detectron2.utils import comm
 
@@ -18,27 +19,39 @@ from wsod2_d2.engine.solver import with_schedule
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.loading.loaders import training_batches
 from wsod2_d2.loading.samplers import EpochSampler
+from wsod2_d2.modeling.meta_arch import WeakRCNN
+
+
+def starting_model(cfg: CfgNode, weights: str | Path) -> WeakRCNN:
+    torch.manual_seed(cfg.SEED)
+    return load_model(cfg, weights) if weights else build_model(cfg)
 
 
 def train(
-    cfg: CfgNode, records: Sequence[Record], folder: Path, weights: Path, start: Path | None = None
+    cfg: CfgNode,
+    records: Sequence[Record],
+    folder: Path,
+    weights: Path,
+    start: str | Path = "",
+    *,
+    sampler: EpochSampler | None = None,
+    hooks: Sequence[HookBase] = (),
 ) -> None:
     """Train a model, from the weights at `start` if given, and write it to `weights`."""
     cfg = with_schedule(cfg, len(records))
-    torch.manual_seed(cfg.SEED)
-    model = load_model(cfg, start) if start else build_model(cfg)
+    model = starting_model(cfg, start)
     mapper, workers = build_mapper(cfg, [model], is_train=True), cfg.DATALOADER.NUM_WORKERS
-    if cfg.WSOD.CACHE_FROZEN:
+    if mapper.frozen_digest:
         cache_frozen_features(model, mapper, records, workers)
     batches = functools.partial(
         training_batches,
         records,
         mapper,
-        EpochSampler(len(records), seed=cfg.SEED),
+        sampler or EpochSampler(len(records), seed=cfg.SEED),
         cfg.SOLVER.IMS_PER_BATCH,
         workers,
     )
-    hooks = [AlphaDecayHook(cfg)] if cfg.WSOD.CUES else []
-    Trainer(cfg, model, batches, folder, hooks).fit()
+    alpha = [AlphaDecayHook(cfg)] if cfg.WSOD.CUES else []
+    Trainer(cfg, model, batches, folder, [*alpha, *hooks]).fit()
     if comm.is_main_process():
         save_weights(model, weights)

@@ -10,16 +10,16 @@ import torch
 from detectron2.config import CfgNode
 
 from wsod2_d2.data.cache import Arrays, Cache, Entry, cache_root
-from wsod2_d2.data.images import Photo
+from wsod2_d2.data.images import Photo, file_digest
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.objectness.evidence import CUES
 from wsod2_d2.ops.boxes import View
 from wsod2_d2.progress import progress
+from wsod2_d2.proposals.files import ProposalFile
 from wsod2_d2.proposals.methods import Proposer
 
 T = TypeVar("T")
-_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,25 @@ class Derived:
     proposer: Proposer
     cues: Sequence[str] = ()
     cache: Cache | None = None  # None keeps nothing
+    file: ProposalFile | None = None  # takes the proposer's place
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Derived":
         options = cfg.WSOD.PROPOSALS
         proposer = Proposer(options.METHOD, options.COUNT, options.MIN_SIDE, options.EDGE_MODEL)
-        return cls(proposer, tuple(cfg.WSOD.CUES), Cache(cache_root(cfg.WSOD.CACHE_DIR)))
+        file = ProposalFile(options.FILE) if options.FILE else None
+        return cls(proposer, tuple(cfg.WSOD.CUES), Cache(cache_root(cfg.WSOD.CACHE_DIR)), file)
+
+    def check(self, photo: Photo) -> None:
+        """Raise UserError unless the photo decodes. The cache remembers those that do."""
+        self._get("sound", "", photo, lambda p: {"pixel": p.pixels((1, 1))})
 
     def proposals(self, photo: Photo) -> Arrays:
-        return self._get("proposals", self.proposer.settings, photo, self.proposer)
+        if self.file is None:
+            return self._get("proposals", self.proposer.settings, photo, self.proposer)
+        if (found := self.file.get(photo.digest)) is None:
+            raise UserError(f"{self.file.path} has no proposals for {photo.path}. Import them too.")
+        return {name: array[: self.proposer.count] for name, array in found.items()}
 
     def cue_maps(self, photo: Photo) -> dict[str, Arrays]:
         return {
@@ -47,7 +57,9 @@ class Derived:
         if self.cache is None:
             return None
         name = f"{photo.digest}-{view.size[0]}x{view.size[1]}{'-flipped' * view.flipped}"
-        settings = network + self.proposer.settings
+        settings = (
+            network + self.proposer.settings + (file_digest(self.file.path) if self.file else "")
+        )
         return self.cache.entry("features", settings, name, compressible=False)
 
     def _get(
@@ -63,20 +75,10 @@ def _maps(cue: str, photo: Photo) -> Arrays:
 
 
 def for_each_photo(records: Sequence[Record], work: Callable[[Photo], T], title: str) -> list[T]:
-    """`work` on every core. If photos are missing or damaged, the error lists them all at once."""
-
-    def attempt(record: Record) -> T | UserError:
-        try:
-            return work(Photo(record["file_name"]))
-        except UserError as error:
-            return error
-
+    """`work` on every core."""
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
-        results = list(progress(pool.map(attempt, records), title, len(records)))
+        results = pool.map(lambda record: work(Photo(record["file_name"])), records)
+        return list(progress(results, title, len(records), delay=1))
     finally:
         pool.shutdown(cancel_futures=True)
-    if faults := list(dict.fromkeys(str(r) for r in results if isinstance(r, UserError))):
-        more = [f"... and {len(faults) - _LISTED} more"] * (len(faults) > _LISTED)
-        raise UserError("\n  ".join(["Mend or remove these photos:", *faults[:_LISTED], *more]))
-    return [result for result in results if not isinstance(result, UserError)]

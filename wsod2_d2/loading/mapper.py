@@ -22,7 +22,8 @@ _SMALLEST_SIDE = 32  # leaves a feature map of two cells, however thin the photo
 class WeakDatasetMapper:
     """In training, gives one random view of a photo. In testing, gives every view.
 
-    A record's `seed`, where the loader sets one, decides the random view.
+    A record's `seed`, where the loader sets one, decides the random view. A record with `mined`
+    boxes gives those in place of its tags.
     """
 
     @configurable
@@ -117,6 +118,14 @@ class WeakDatasetMapper:
         return sample | {"image": torch.from_numpy(pixels).permute(2, 0, 1)}
 
     def _target(self, record: Record, photo: Photo, view: View, proposals: Arrays) -> Instances:
+        if mined := record.get("mined"):
+            return Instances(
+                view.size,
+                gt_boxes=Boxes(torch.from_numpy(view.apply(mined.boxes))),
+                gt_classes=torch.tensor(mined.classes),
+                weights=torch.tensor(mined.weights),
+                admitted=torch.from_numpy(mined.folds <= record.get("fold", np.inf)),
+            )
         maps = self.derived.cue_maps(photo)
         evidence = Evidence(maps, view, proposals["boxes"]) if maps else None
         return Tags(view.size, evidence, gt_classes=torch.tensor(tags_of(record), dtype=torch.long))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from wsod2_d2.ops.boxes import best_first, nms
+from wsod2_d2.ops.boxes import best_first, iou, nms
 
 # boxes [R, 4], one class's scores [R] -> indices of that class's seeds
 Miner = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -38,6 +39,32 @@ class ConfidentBoxes:
         if not len(confident):
             return top_box(boxes, scores)
         return confident[nms(boxes[confident], scores[confident], self.nms_threshold)]
+
+
+@dataclass(frozen=True)
+class TopPercent:
+    """MIST (Ren et al., 2020): the best share of the boxes, less any that overlaps a better one.
+
+    Unlike in NMS, a box that was dropped still drops others.
+    """
+
+    share: float = 0.15
+    max_iou: float = 0.2
+
+    def __call__(self, boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        best = best_first(scores)[: max(int(self.share * len(scores)), 1)]
+        return best[_clear_of_earlier(boxes[best], self.max_iou)]
+
+
+@njit(cache=True, nogil=True)
+def _clear_of_earlier(boxes: np.ndarray, max_iou: float) -> np.ndarray:
+    clear = np.ones(len(boxes), np.bool_)
+    for i in range(len(boxes)):
+        for j in range(i):
+            if iou(boxes, i, boxes, j) >= max_iou:
+                clear[i] = False
+                break
+    return clear
 
 
 def find_seeds(boxes: np.ndarray, scores: np.ndarray, tags: np.ndarray, miner: Miner) -> Seeds:

@@ -1,5 +1,6 @@
 """A pretrained classifier's two halves, as a Detectron2 backbone and box head."""
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
@@ -46,6 +47,17 @@ def build_pretrained_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Pretraine
     )
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws one random number a unit. This cuts four units' from each draw."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.device.type != "cpu" or not self.training or not 0 < self.p < 1:
+            return super().forward(x)
+        words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
+        kept = words.view(np.uint16)[: x.numel()] >= round(self.p * 2**16)
+        return x * torch.from_numpy(kept.view(np.uint8)).view(x.shape).to(x.dtype).div_(1 - self.p)
+
+
 @ROI_BOX_HEAD_REGISTRY.register()
 class PretrainedBoxHead(nn.Module):
     """VGG16's fc6 and fc7, or a ResNet's res5. The frozen part can be run, and cached, alone."""
@@ -61,7 +73,7 @@ class PretrainedBoxHead(nn.Module):
         self.stages = nn.ModuleList(network.head())
         self.frozen_count = max(cfg.MODEL.BACKBONE.FREEZE_AT - len(network.trunk), 0)
         self.stages[: self.frozen_count].requires_grad_(False)
-        self.dropout = nn.Dropout(cfg.WSOD.NETWORK.DROPOUT)
+        self.dropout = Dropout(cfg.WSOD.NETWORK.DROPOUT)
         self.output_shape = ShapeSpec(channels=network.head_width)
 
     def frozen(self, x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """From scores for every proposal to an image's detections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +26,10 @@ class Scored(NamedTuple):
         if not len(self.scores):
             return np.zeros((len(classes), 4), np.float32)
         return self.boxes_for(self.scores.argmax(axis=0), classes)
+
+
+def mean(scored: Sequence[Scored]) -> Scored:
+    return Scored(*(np.mean(arrays, axis=0) for arrays in zip(*scored, strict=True)))
 
 
 @dataclass(frozen=True)

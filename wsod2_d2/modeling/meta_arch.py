@@ -12,7 +12,7 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 
 from wsod2_d2.errors import UserError
-from wsod2_d2.modeling.detections import Scored
+from wsod2_d2.modeling.detections import Scored, mean
 from wsod2_d2.modeling.hardware import mixed_precision
 from wsod2_d2.modeling.roi_heads.base import WeakROIHeads
 from wsod2_d2.ops.boxes import clip
@@ -36,9 +36,11 @@ class WeakRCNN(nn.Module):
         pixel_mean: Sequence[float] = (0, 0, 0),
         pixel_std: Sequence[float] = (1, 1, 1),
         precision: torch.dtype | None = None,
+        caches_regions: bool = False,
     ) -> None:
         super().__init__()
         self.backbone, self.roi_heads, self.precision = backbone, roi_heads, precision
+        self.caches_regions = caches_regions and roi_heads.regions.has_frozen_layers
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).float().view(3, 1, 1), False)
 
@@ -51,6 +53,7 @@ class WeakRCNN(nn.Module):
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "precision": mixed_precision(cfg),
+            "caches_regions": cfg.WSOD.CACHE_FROZEN == "regions",
         }
 
     @property
@@ -75,7 +78,7 @@ class WeakRCNN(nn.Module):
             sample["frozen"] = self._run_frozen_layers(sample)
             sample["frozen_entry"].write(sample["frozen"])
         frozen = torch.from_numpy(sample["frozen"]["features"]).to(self.device).float()
-        if not self.roi_heads.regions.has_frozen_layers:
+        if not self.caches_regions:
             return frozen.permute(2, 0, 1), proposals
         fields = proposals.get_fields()
         return None, Instances(proposals.image_size, region_features=frozen, **fields)
@@ -92,7 +95,9 @@ class WeakRCNN(nn.Module):
             raise UserError(
                 "WSOD.CACHE_FROZEN needs every convolution frozen: raise MODEL.BACKBONE.FREEZE_AT."
             )
-        layers = nn.ModuleList([self.backbone, *self.roi_heads.regions.frozen_layers()])
+        layers = nn.ModuleList([self.backbone])
+        if self.caches_regions:
+            layers.extend(self.roi_heads.regions.frozen_layers())
         inputs = self.precision, self.pixel_mean.tolist(), self.pixel_std.tolist()
         digest = hashlib.sha256(repr((layers, inputs, self.device.type)).encode())
         for tensor in layers.state_dict().values():
@@ -110,7 +115,7 @@ class WeakRCNN(nn.Module):
     @torch.no_grad()
     def _run_frozen_layers(self, sample: Sample) -> dict[str, np.ndarray]:
         features = self._feature_map(sample["image"])
-        if self.roi_heads.regions.has_frozen_layers:
+        if self.caches_regions:
             with self._autocast():
                 features = self.roi_heads.regions.frozen([features], [sample["proposals"]])
         else:
@@ -122,15 +127,11 @@ def score_views(models: Sequence[WeakRCNN], sample: Sample) -> list[Scored]:
     """For each model, every proposal's scores and boxes, averaged over the sample's views."""
     views = sample.get("views", [sample])
     by_view = [[model.score(view, model.encode(view)) for model in models] for view in views]
-    return [_mean(scored) for scored in zip(*by_view, strict=True)]
+    return [mean(scored) for scored in zip(*by_view, strict=True)]
 
 
 def detect(models: Sequence[WeakRCNN], sample: Sample) -> dict[str, Any]:
     """`instances` from the mean of the models, and the last model's `top_boxes` for CorLoc."""
     scored = score_views(models, sample)
-    instances = models[-1].roi_heads.selection(_mean(scored), (sample["height"], sample["width"]))
+    instances = models[-1].roi_heads.selection(mean(scored), (sample["height"], sample["width"]))
     return {"instances": instances, "top_boxes": scored[-1].top_boxes()}
-
-
-def _mean(scored: Sequence[Scored]) -> Scored:
-    return Scored(*(np.mean(arrays, axis=0) for arrays in zip(*scored, strict=True)))

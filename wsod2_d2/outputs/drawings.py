@@ -10,7 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.files import replacing
 from wsod2_d2.data.images import Photo, scaled
+from wsod2_d2.errors import printable
 from wsod2_d2.ops.boxes import best_first, rescale
 
 _SIDES = (400, 1200)  # a drawing's long side stays within these
@@ -50,3 +52,24 @@ def draw(
 def confident(found: Arrays, min_score: float) -> Arrays:
     kept = found["scores"] >= min_score
     return {key: found[key][kept] for key in ("boxes", "scores", "classes")}
+
+
+def contact_sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]], cell: int) -> Image.Image:
+    """Rows of pictures, each at most `cell` pixels a side, under their titles."""
+    title_height, gap = 24, 4
+    heights = [
+        title_height + max((i.height for i in images), default=0) + gap for _, images in rows
+    ]
+    width = max(max(len(images) for _, images in rows), 2) * (cell + gap) + gap
+    sheet = Image.new("RGB", (width, sum(heights)), "white")
+    for (title, images), top in zip(rows, np.cumsum([0, *heights]).tolist(), strict=False):
+        ImageDraw.Draw(sheet).text((gap, top + gap), printable(title), "black", font(15))
+        for column, image in enumerate(images):
+            left = gap + column * (cell + gap) + (cell - image.width) // 2
+            sheet.paste(image, (left, top + title_height))
+    return sheet
+
+
+def save_jpeg(image: Image.Image, path: Path) -> None:
+    with replacing(path, durable=False) as file:
+        image.save(file, "JPEG", quality=88)

@@ -5,10 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-
-def printable(text: str) -> str:
-    """Control characters in a user's text would act on the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from wsod2_d2.errors import printable
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], decimals: int = 1) -> str:

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from wsod2_d2.modeling.detections import Scored, Selection
 from wsod2_d2.modeling.roi_heads.regions import FeatureMaps, RegionFeatures
 
-# One image's predictions, by predictor name: each is [R, width].
+# One image's predictions, by predictor name: each is [R, width]. Where the proposals have scores,
+# "prior" is [R, 1]: each one's over the best.
 Outputs = dict[str, Tensor]
 Losses = dict[str, Tensor]
 
@@ -26,11 +27,17 @@ class WeakROIHeads(nn.Module, ABC):
 
     @configurable
     def __init__(
-        self, *, in_feature: str, num_classes: int, regions: RegionFeatures, selection: Selection
+        self,
+        *,
+        in_feature: str,
+        num_classes: int,
+        regions: RegionFeatures,
+        selection: Selection,
+        score_prior: float = 0.0,
     ) -> None:
         super().__init__()
         self.in_feature, self.num_classes = in_feature, num_classes
-        self.regions, self.selection = regions, selection
+        self.regions, self.selection, self.score_prior = regions, selection, score_prior
         self.predictors = nn.ModuleDict()
 
     @classmethod
@@ -41,6 +48,7 @@ class WeakROIHeads(nn.Module, ABC):
             "in_feature": in_feature,
             "num_classes": heads.NUM_CLASSES,
             "regions": RegionFeatures(cfg, input_shape[in_feature]),
+            "score_prior": cfg.WSOD.REGIONS.SCORE_PRIOR,
             "selection": Selection(
                 heads.NMS_THRESH_TEST, heads.SCORE_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE
             ),
@@ -53,6 +61,10 @@ class WeakROIHeads(nn.Module, ABC):
     @abstractmethod
     def image_predictions(self, outputs: Outputs, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Scores [R, C], and boxes [R, 1 or C, 4]."""
+
+    def sample(self, proposals: Instances, target: Instances) -> tuple[Instances, Instances]:
+        """The regions of one image to train on, and the target that `image_losses` gets."""
+        return proposals, target
 
     def add_predictor(self, name: str, width: int, std: float = 0.01) -> None:
         layer = self.predictors[name] = nn.Linear(self.regions.width, width)
@@ -71,6 +83,7 @@ class WeakROIHeads(nn.Module, ABC):
             pairs = zip(self.score(maps, proposals), proposals, strict=True)
             return [self.selection(scored, p.image_size) for scored, p in pairs], {}
         assert targets is not None
+        proposals, targets = zip(*map(self.sample, proposals, targets), strict=True)
         images_outputs = self.predict(maps, proposals)
         with torch.autocast(self._device_type, enabled=False):
             losses = [
@@ -93,9 +106,14 @@ class WeakROIHeads(nn.Module, ABC):
             )
         widths = [layer.out_features for layer in layers]
         return [
-            dict(zip(self.predictors, rows.split(widths, dim=1), strict=True))
-            for rows in joined.split([len(p) for p in proposals])
+            dict(zip(self.predictors, rows.split(widths, dim=1), strict=True)) | _prior(p, rows)
+            for rows, p in zip(joined.split([len(p) for p in proposals]), proposals, strict=True)
         ]
+
+    def class_scores(self, outputs: Outputs, name: str) -> Tensor:
+        """[R, C + 1], from a predictor that has a background column."""
+        scores = outputs[name].softmax(dim=1)
+        return scores * outputs["prior"] ** self.score_prior if self.score_prior else scores
 
     @torch.no_grad()
     def score(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> list[Scored]:
@@ -110,3 +128,12 @@ class WeakROIHeads(nn.Module, ABC):
     @property
     def _device_type(self) -> str:
         return next(self.predictors.parameters()).device.type
+
+
+def _prior(proposals: Instances, beside: Tensor) -> Outputs:
+    if not proposals.has("objectness_logits"):
+        return {}
+    scores = proposals.objectness_logits[:, None].clamp(min=torch.finfo(torch.float32).tiny)
+    return {
+        "prior": (scores / scores.max() if len(scores) else scores).to(beside, non_blocking=True)
+    }

@@ -12,7 +12,7 @@ from detectron2.utils.events import get_event_storage
 from torch import Tensor
 
 from wsod2_d2.mining.assignment import as_probabilities, assign, own_confidence
-from wsod2_d2.mining.seeds import ConfidentBoxes, Miner, find_seeds, top_box
+from wsod2_d2.mining.seeds import ConfidentBoxes, Miner, TopPercent, find_seeds, top_box
 from wsod2_d2.modeling.losses import weighted_cross_entropy, wsddn_scores
 from wsod2_d2.modeling.roi_heads.base import Losses, Outputs
 from wsod2_d2.modeling.roi_heads.wsddn import WSDDNROIHeads
@@ -51,6 +51,7 @@ class OICRROIHeads(WSDDNROIHeads):
         miners: dict[str, Miner] = {
             "top": top_box,
             "confident": ConfidentBoxes(refine.SEED_SCORE, refine.SEED_NMS),
+            "top-percent": TopPercent(refine.TOP_SHARE, refine.TOP_SHARE_IOU),
         }
         return super().from_config(cfg, input_shape) | {
             "branches": refine.BRANCHES,
@@ -63,8 +64,8 @@ class OICRROIHeads(WSDDNROIHeads):
     def image_losses(self, outputs: Outputs, boxes: Tensor, target: Instances) -> Losses:
         losses = super().image_losses(outputs, boxes, target)
         with torch.no_grad():
-            seen = {name: outputs[name].softmax(dim=1) for name in self.branches[:-1]}
-            seen["wsddn"] = wsddn_scores(outputs["classify"], outputs["detect"])
+            seen = {name: self.class_scores(outputs, name) for name in self.branches[:-1]}
+            seen["wsddn"] = wsddn_scores(*self.streams(outputs))
             seen["deltas"] = outputs.get("deltas", seen["wsddn"][:, :0])
             # Mining runs on the host. One transfer carries all that it needs.
             joined = torch.cat(list(seen.values()), dim=1).cpu()
@@ -104,7 +105,9 @@ class OICRROIHeads(WSDDNROIHeads):
         return losses
 
     def image_predictions(self, outputs: Outputs, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        scores = torch.stack([outputs[name].softmax(dim=1) for name in self.branches]).mean(dim=0)
+        scores = torch.stack([self.class_scores(outputs, name) for name in self.branches]).mean(
+            dim=0
+        )
         return scores[:, :-1], boxes[:, None]
 
 

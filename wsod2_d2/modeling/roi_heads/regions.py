@@ -34,18 +34,9 @@ class RegionFeatures(nn.Module):
     """Pooling, the box head's frozen layers, the optional rescaling, and its trained layers."""
 
     @configurable
-    def __init__(
-        self,
-        *,
-        pool: RoIPool,
-        box_head: nn.Module,
-        length: float = 0.0,
-        prior: str = "none",
-        prior_floor: float = 0.5,
-    ) -> None:
+    def __init__(self, *, pool: RoIPool, box_head: nn.Module, length: float = 0.0) -> None:
         super().__init__()
-        self.pool, self.box_head = pool, box_head
-        self.length, self.prior, self.prior_floor = length, prior, prior_floor
+        self.pool, self.box_head, self.length = pool, box_head, length
         self.width: int = box_head.output_shape.channels
         self.has_frozen_layers = isinstance(box_head, PretrainedBoxHead) and box_head.frozen_count
 
@@ -57,13 +48,9 @@ class RegionFeatures(nn.Module):
             "pool": RoIPool(size, shape.stride),
             "box_head": build_box_head(cfg, pooled),
             "length": cfg.WSOD.REGIONS.LENGTH,
-            "prior": cfg.WSOD.REGIONS.PRIOR,
-            "prior_floor": cfg.WSOD.REGIONS.PRIOR_FLOOR,
         }
 
     def frozen_layers(self) -> list[nn.Module]:
-        if not self.has_frozen_layers:
-            return []
         return [self.pool, *self.box_head.stages[: self.box_head.frozen_count]]
 
     def frozen(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> Tensor:
@@ -76,16 +63,9 @@ class RegionFeatures(nn.Module):
 
     def forward(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> Tensor:
         x = self.frozen(maps, proposals)
-        per_region = (-1,) + (1,) * (x.dim() - 1)
         if self.length:
-            norms = torch.linalg.vector_norm(x, dim=tuple(range(1, x.dim())), dtype=torch.float32)
-            x = x * (self.length / norms.clamp(min=1e-6)).view(per_region)
-        if self.prior != "none":
-            x = x * cat([self._prior(p) for p in proposals]).to(x.device).view(per_region)
+            norms = torch.linalg.vector_norm(
+                x, 2, tuple(range(1, x.dim())), True, dtype=torch.float32
+            )
+            x = x * (self.length / norms.clamp(min=1e-6))
         return self.box_head.trained(x) if self.has_frozen_layers else self.box_head(x)
-
-    def _prior(self, proposals: Instances) -> Tensor:
-        scores = proposals.objectness_logits
-        if self.prior == "rank":
-            return torch.linspace(1, self.prior_floor, len(scores))
-        return scores / scores.max().clamp(min=1e-12) if len(scores) else scores

@@ -1,0 +1,7 @@
+# WSOD², Figure 3: α = 1. Published: 48.1 mAP.
+_BASE_: ../Base-Ablation.yaml
+OUTPUT_DIR: output/wsod2_figure3/constant_1
+WSOD:
+  ALPHA:
+    CURVE: constant
+    VALUE: 1.0

@@ -1,0 +1,6 @@
+# WSOD², Figure 3: α = 1 - (n/N)^3. Its figure is in the plot alone, and under 50.3 mAP.
+_BASE_: ../Base-Ablation.yaml
+OUTPUT_DIR: output/wsod2_figure3/power_3
+WSOD:
+  ALPHA:
+    GAMMA: 3.0

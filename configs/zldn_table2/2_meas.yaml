@@ -1,0 +1,7 @@
+# ZLDN, Table 2: difficulty by mEAS. Published: 37.7 mAP.
+_BASE_: ../zldn_s_voc.yaml
+OUTPUT_DIR: output/zldn_table2/2_meas
+WSOD:
+  ZLDN:
+    WEIGHTED_LOSS: false
+    MASK_RATIO: 0.0

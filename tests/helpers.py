@@ -1,0 +1,78 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from wsod2_d2.settings import changed, load_config
+
+ROOT = Path(__file__).resolve().parents[1]
+CONFIGS = ROOT / "configs"
+
+# Shrinks any config to the tiny network, the generated scenes and a few steps.
+TINY = {
+    "MODEL.DEVICE": "cpu",
+    "MODEL.ROI_HEADS.NUM_CLASSES": 3,
+    "MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": 7,
+    "DATASETS.TRAIN": ("voc_2012_train",),
+    "DATASETS.TEST": ("voc_2012_val",),
+    "DATALOADER.NUM_WORKERS": 0,
+    "INPUT.MIN_SIZE_TRAIN": (64, 80),
+    "INPUT.MIN_SIZE_TEST": 64,
+    "TEST.AUG.MIN_SIZES": (64,),
+    "SOLVER.MAX_ITER": 4,
+    "SOLVER.STEPS": (2,),
+    "SOLVER.AMP.ENABLED": False,
+    "WSOD.NETWORK.NAME": "vgg-tiny",
+    "WSOD.NETWORK.WEIGHTS": "random",
+    "WSOD.PROPOSALS.COUNT": 20,
+    "WSOD.DRAWINGS": 1,
+}
+
+
+def tiny_values(name, overrides=None):
+    cfg, values = load_config(CONFIGS / f"{name}.yaml"), dict(TINY)
+    if cfg.SOLVER.EPOCHS:
+        values["SOLVER.EPOCHS"] = 0.5
+    for stage in cfg.WSOD.STAGES:
+        for key, value in {"INPUT.MIN_SIZE_TRAIN": (64,), "SOLVER.EPOCHS": 0.5}.items():
+            values[f"WSOD.STAGES.{stage}.{key}"] = value
+    return values | (overrides or {})
+
+
+def tiny(name, overrides=None):
+    return changed(load_config(CONFIGS / f"{name}.yaml"), tiny_values(name, overrides))
+
+
+def command(name, overrides, *flags, launcher=(sys.executable,)):
+    pairs = [str(x) for pair in tiny_values(name, overrides).items() for x in pair]
+    config = str(CONFIGS / f"{name}.yaml")
+    return [*launcher, str(ROOT / "train_net.py"), "--config-file", config, *flags, *pairs]
+
+
+def run_command(arguments, status=0, **options):
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def weights_of(folder):
+    files = sorted(Path(folder, "models").glob("*.safetensors"))
+    assert files
+    return {f"{f.stem}/{key}": x for f in files for key, x in load_file(f).items()}
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    torch.testing.assert_close(weights_of(first), weights_of(second), atol=tolerance, rtol=0)
+
+
+def random_boxes(rng, count, size=(120, 160)):
+    """In clusters, as proposals are, so that many overlap by about a half."""
+    limit = np.array(size[::-1])
+    corners = rng.uniform(0, 0.5, (4, 2)) * limit
+    centres = np.hstack([corners, corners + rng.uniform(0.3, 0.5, (4, 2)) * limit])
+    jitter = rng.uniform(-0.1, 0.1, (count, 4)) * np.tile(limit, 2)
+    boxes = centres[rng.integers(4, size=count)] + jitter
+    return np.clip(boxes, 0, np.tile(limit, 2)).astype(np.float32)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+from detectron2.modeling import build_model
+from helpers import tiny
+from safetensors.torch import save_file
+from torch.nn import functional
+
+from wsod2_d2.data.scenes import draw_scene
+from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.networks import _tiny_vgg
+
+PHOTO = torch.from_numpy(draw_scene(np.random.default_rng(0))[0]).permute(2, 0, 1)[None].float()
+PHOTO = functional.interpolate(PHOTO, (224, 224))
+
+
+def model_from(path, name, stride=16, **overrides):
+    network = {"WSOD.NETWORK.NAME": name, "WSOD.NETWORK.WEIGHTS": str(path)}
+    return build_model(
+        tiny("wsod2_voc", network | {"WSOD.NETWORK.STRIDE": stride} | overrides)
+    ).eval()
+
+
+@pytest.mark.parametrize("name", ["vgg16.tv_in1k", "resnet18.a1_in1k", "resnet50.a1_in1k"])
+@torch.no_grad()
+def test_both_halves_give_timms_features(name, tmp_path):
+    torch.manual_seed(0)
+    reference, path = timm.create_model(name).eval(), tmp_path / "weights.safetensors"
+    save_file(reference.state_dict(), path)
+    mean, std = (torch.tensor(reference.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
+    maps = reference.forward_features((PHOTO / 255 - mean) / std)
+    expected = reference.forward_head(maps, pre_logits=True)
+
+    model = model_from(path, name)
+    features = model.backbone(PHOTO)["features"]
+    assert features.shape[2:] == (14, 14)
+    pooled = functional.max_pool2d(features, 2) if "vgg" in name else features
+    tolerance = 1e-4 * expected.abs().max()
+    torch.testing.assert_close(
+        model.roi_heads.regions.box_head(pooled), expected, atol=tolerance, rtol=0
+    )
+    if "vgg" in name:
+        dilated = model_from(path, name, stride=8)
+        assert dilated.backbone(PHOTO)["features"].shape[2:] == (28, 28)
+        convolutions = [m for m in dilated.backbone.modules() if isinstance(m, torch.nn.Conv2d)]
+        assert [c.dilation[0] for c in convolutions] == [1] * 10 + [2] * 3
+        assert [c.weight.requires_grad for c in convolutions] == [False] * 4 + [True] * 9
+    path.unlink()
+
+
+@torch.no_grad()
+def test_alexnet_loads_from_a_torchvision_file(tmp_path):
+    reference, path = torchvision.models.alexnet().eval(), tmp_path / "alexnet.pth"
+    torch.save(reference.state_dict(), path)
+    model = model_from(path, "alexnet", **{"MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": 6})
+    assert model.backbone(PHOTO)["features"].shape == (1, 256, 14, 14)
+    assert torch.equal(model.backbone.stages[4][0].weight, reference.features[10].weight)
+    pooled = torch.rand(2, 256, 6, 6)
+    expected = reference.classifier[:6](pooled.flatten(1))
+    torch.testing.assert_close(model.roi_heads.regions.box_head(pooled), expected)
+    path.unlink()
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda state: state.pop("classifier.0.bias"), "1 missing, such as classifier.0.bias"),
+        (lambda state: state.update(extra=torch.ones(1)), "1 unexpected"),
+        (lambda state: state.update({"features.0.bias": torch.ones(1)}), "1 misshapen"),
+    ],
+)
+def test_weights_load_whole_or_not_at_all(change, message, tmp_path):
+    state = _tiny_vgg().state_dict()
+    change(state)
+    torch.save(state, tmp_path / "weights.pth")
+    with pytest.raises(UserError, match=message):
+        model_from(tmp_path / "weights.pth", "vgg-tiny")
+
+
+def test_a_weights_file_cannot_run_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"model": Payload()}, tmp_path / "weights.pth")
+    with pytest.raises(UserError, match="plain tensors"):
+        model_from(tmp_path / "weights.pth", "vgg-tiny")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,74 @@
+"""Reading and checking a job's data, before any long work starts."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from detectron2.config import CfgNode
+
+from wsod2_d2.data.catalog import load_dataset
+from wsod2_d2.data.images import Photo
+from wsod2_d2.data.inspection import learning_problems
+from wsod2_d2.data.records import ReadOptions, Record, TaggedDataset
+from wsod2_d2.errors import UserError, listed, printable
+from wsod2_d2.loading.derived import Derived, for_each_photo
+
+logger = logging.getLogger(__name__)
+
+
+def read_options(cfg: CfgNode) -> ReadOptions:
+    options = cfg.WSOD.DATA
+    return ReadOptions(*(tuple(map(str, x)) for x in (options.NEGATIVES, options.KEEP_CLASSES)))
+
+
+def bad_photos(cfg: CfgNode, paths: Sequence[str]) -> dict[str, str]:
+    """Why each photo that cannot be used cannot. One that the cache knows is not decoded again."""
+    derived = Derived.from_config(cfg)
+
+    def fault(photo: Photo) -> str:
+        try:
+            derived.check(photo)
+        except UserError as error:
+            return str(error)
+        return ""
+
+    faults = for_each_photo([{"file_name": path} for path in paths], fault, "checking photos")
+    return {path: why for path, why in zip(paths, faults, strict=True) if why}
+
+
+def read_datasets(
+    cfg: CfgNode, names: Sequence[str]
+) -> tuple[dict[str, TaggedDataset], dict[str, str]]:
+    """The data sets by name, with usable photos only; and the photos left out, with the reason."""
+    datasets = {name: load_dataset(name, read_options(cfg)) for name in dict.fromkeys(names)}
+    for warning in (warning for dataset in datasets.values() for warning in dataset.warnings):
+        logger.warning("%s", printable(warning))
+    paths = dict.fromkeys(r["file_name"] for dataset in datasets.values() for r in dataset.records)
+    bad = bad_photos(cfg, list(paths))
+    if bad and not cfg.WSOD.DATA.SKIP_BAD_PHOTOS:
+        raise UserError(
+            f"{listed('These photos cannot be used:', list(bad.values()))}\nMend them, or leave "
+            "them out with --skip-bad-photos (the key WSOD.DATA.SKIP_BAD_PHOTOS)."
+        )
+    if bad:
+        logger.warning("%s", listed("Leaving out:", list(bad.values())))
+    for name, dataset in datasets.items():
+        records = [record for record in dataset.records if record["file_name"] not in bad]
+        if not records:
+            raise UserError(f"{name} has no usable photo.")
+        datasets[name] = replace(dataset, records=records)
+    return datasets, bad
+
+
+def check_tags(cfg: CfgNode, records: Sequence[Record], classes: list[str]) -> None:
+    if cfg.WSOD.DATA.CHECK_TAGS and (problems := learning_problems(records, classes)):
+        raise UserError(
+            f"{listed('These tags cannot teach a detector:', problems)}\n"
+            "To train all the same, add WSOD.DATA.CHECK_TAGS False."
+        )
+
+
+def data_digest(records: Sequence[Record]) -> str:
+    pairs = [(Photo(record["file_name"]).digest, record["tags"]) for record in records]
+    return hashlib.sha256(repr(pairs).encode()).hexdigest()

@@ -1,0 +1,34 @@
+"""Region scores as votes for pixels (ZLDN, Eq. 7)."""
+
+import cv2
+import numpy as np
+
+from wsod2_d2.ops.boxes import Size, to_pixels
+
+
+def heat_map(boxes: np.ndarray, scores: np.ndarray, size: Size) -> np.ndarray:
+    """[H, W]: the summed scores of the boxes over each pixel, with a peak of 1 (or all 0)."""
+    height, width = size
+    x1, y1, x2, y2 = to_pixels(boxes, size).T
+    corners = np.concatenate([y1, y2, y1, y2]) * (width + 1) + np.concatenate([x1, x2, x2, x1])
+    steps = np.bincount(
+        corners, np.concatenate([scores, scores, -scores, -scores]), (height + 1) * (width + 1)
+    )
+    # OpenCV's integral image is the two running sums over this difference array.
+    heat = cv2.integral(steps.astype(np.float64, copy=False).reshape(height + 1, width + 1))
+    heat = heat[1:-1, 1:-1]
+    heat *= 1 / max(heat.max(), np.finfo(np.float64).tiny)
+    return heat
+
+
+def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes [N, 4] and areas [N] of a mask's 8-connected parts."""
+    stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=8)[2][1:]
+    boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    return boxes.astype(np.float32), stats[:, 4]
+
+
+def hottest_box(heat: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    """The box of the largest part at or above `threshold`, or the whole map if there is none."""
+    boxes, sizes = components(heat >= threshold)
+    return boxes[sizes.argmax()] if len(boxes) else np.array([0, 0, *heat.shape[::-1]], np.float32)
