@@ -13,17 +13,25 @@ INPUT:
   MAX_SIZE_TEST: 500
 TEST:
   AUG:
-    ENABLED: false
+    MIN_SIZES: [375]
+    MAX_SIZE: 500
+  VOTING:
+    IOU: 0.3
+    POWER: 0.5
 SOLVER:
   IMS_PER_PASS: 4
+  OPTIMIZER: adamw
+  BASE_LR: 0.001
   EPOCHS: 20
-  STEPS: [60000]
-  BASE_LR: 0.01
+  STEPS: [60000]  # three quarters of the way
 WSOD:
   CACHE_FROZEN: regions
+  NETWORK:
+    DROPOUT: 0.0
   PROPOSALS:
-    COUNT: 300
+    COUNT: 200
     MIN_SIDE: 24
   REGIONS:
     LENGTH: 32.0
-    PRIOR: rank
+    FEATURE_PRIOR: 0.1
+    SCORE_PRIOR: 0.35

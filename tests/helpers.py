@@ -39,6 +39,14 @@ def tiny_values(name, overrides=None):
     for stage in cfg.WSOD.STAGES:
         for key, value in {"INPUT.MIN_SIZE_TRAIN": (64,), "SOLVER.EPOCHS": 0.5}.items():
             values[f"WSOD.STAGES.{stage}.{key}"] = value
+    if cfg.WSOD.RECIPE == "fast":
+        values |= {
+            "WSOD.NETWORK.NAME": "test_vit2",
+            "WSOD.NETWORK.STRIDE": 16,
+            "INPUT.LONG_SIDE": 144,
+        }
+        values |= {"SOLVER.STEP_LIMITS": (4, 4), "WSOD.STAGES.HEAT.SOLVER.STEP_LIMITS": (3, 3)}
+        values |= {"SOLVER.WARMUP_ITERS": 0}
     return values | (overrides or {})
 
 

@@ -19,14 +19,18 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def require_detectron2() -> None:
     try:
         importlib.import_module("detectron2")
     except ImportError as error:
         raise ImportError(
             "wsod2_d2 needs Detectron2, which is not on PyPI. "
-            "Use ./run in a clone, or: conda install -c conda-forge detectron2"
+            "Use ./run in a clone, or: conda install -c conda-forge detectron2 py-opencv"
         ) from error
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_detectron2()
     return getattr(importlib.import_module(f"{__name__}.{_EXPORTS[name]}"), name)

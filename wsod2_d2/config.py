@@ -15,20 +15,33 @@ def add_wsod_config(cfg: CfgNode) -> None:
     # Above 0, the schedule is this many passes over the data. MAX_ITER is then derived, and STEPS
     # and WARMUP_ITERS keep their proportion to it.
     cfg.SOLVER.EPOCHS = 0.0
+    # The fewest and the most steps that EPOCHS may come to.
+    cfg.SOLVER.STEP_LIMITS = ()
+    # Above 0, photos are scaled to this long side, in whole cells of the feature map, in place of
+    # the MIN_SIZE and MAX_SIZE keys.
+    cfg.INPUT.LONG_SIDE = 0
+
+    # Above 0, a detection moves to the mean of the boxes that overlap it by more than IOU, each
+    # weighted by its score to this POWER.
+    cfg.TEST.VOTING = CfgNode()
+    cfg.TEST.VOTING.IOU = 0.0
+    cfg.TEST.VOTING.POWER = 1.0
 
     wsod = cfg.WSOD = CfgNode()
-    # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), or "retrain" (a Fast
-    # R-CNN on TEACHER's boxes).
+    # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), "fast", or "retrain" (a
+    # Fast R-CNN on TEACHER's boxes).
     wsod.RECIPE = "end-to-end"
     # A finished run: the one to retrain from, or a WSDDN that stands in for ZLDN's first stage.
     wsod.TEACHER = ""
-    # Any keys that differ for a first stage, under its name: STAGES.WSDDN.SOLVER.BASE_LR.
+    # Any keys that differ for a first stage, WSDDN or HEAT: STAGES.WSDDN.SOLVER.BASE_LR.
     wsod.STAGES = CfgNode(new_allowed=True)
     # Where proposals, cue maps and frozen features go. Empty: $WSOD2_CACHE, or ~/.cache/wsod2_d2.
     wsod.CACHE_DIR = ""
     # With every convolution frozen, keep each view's feature "maps". With some of the box head
     # frozen too, keep its output for the "regions". Or "none".
     wsod.CACHE_FROZEN = "none"
+    # `wsod2 predict` and `Detector` keep detections from this score up. Scoring keeps all.
+    wsod.MIN_SCORE = 0.3
     # Photos of each test set to draw detections on.
     wsod.DRAWINGS = 24
     # Check each class without boxes, and write report.html, at the end of training.
@@ -47,17 +60,18 @@ def add_wsod_config(cfg: CfgNode) -> None:
     # The pretrained network, for `build_pretrained_backbone` and `PretrainedBoxHead`.
     # MODEL.BACKBONE.FREEZE_AT counts on through the box head: VGG16's fc6 and fc7 are 6 and 7.
     wsod.NETWORK = CfgNode()
-    # timm's name of VGG16 or a ResNet, "alexnet", or "vgg-tiny" (untrained; for the tests).
+    # timm's name of VGG16, a ResNet or a ViT; "alexnet"; or "vgg-tiny" (untrained, for tests).
     wsod.NETWORK.NAME = "vgg16.tv_in1k"
     # "pretrained" (downloaded once), a local file, or "random".
     wsod.NETWORK.WEIGHTS = "pretrained"
-    # Of the last feature map. VGG16 takes 8 (no pool4, conv5 dilated) or 16; the others take 16.
+    # Of the last feature map. VGG16 takes 8 (no pool4, conv5 dilated) or 16, a ViT its patch
+    # size, and the others 16.
     wsod.NETWORK.STRIDE = 8
     # After each fully connected layer that is trained, and before the predictors.
     wsod.NETWORK.DROPOUT = 0.5
 
     wsod.PROPOSALS = CfgNode()
-    # "selective-search" or "edge-boxes".
+    # "selective-search", "edge-boxes" or, in the fast recipe, "feature-regions".
     wsod.PROPOSALS.METHOD = "selective-search"
     # The most that a photo gets, best ranked first.
     wsod.PROPOSALS.COUNT = 2000
@@ -74,7 +88,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     # A proposal's prior is its score over its photo's best. WSDDN's two streams see the features
     # times the prior to this power; its own paper has 1.
     wsod.REGIONS.FEATURE_PRIOR = 0.0
-    # Every other classifier's scores are multiplied by the prior to this power, in mining and tests.
+    # Scores are multiplied by the prior to this power, in mining and in tests.
     wsod.REGIONS.SCORE_PRIOR = 0.0
 
     wsod.REFINE = CfgNode()
@@ -118,6 +132,21 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.ZLDN.MASK_RATIO = 0.1
     # A proposal is a negative from this IoU with a mined box, up to ROI_HEADS.IOU_THRESHOLDS.
     wsod.ZLDN.NEGATIVE_IOU = 0.1
+
+    wsod.FAST = CfgNode()
+    # The heat maps' priors: that the border is background, and that objects are no larger than
+    # they must be. Raise AREA_WEIGHT if boxes take in the surroundings; lower it if they sit on parts.
+    wsod.FAST.BORDER_WEIGHT = 8.0
+    wsod.FAST.AREA_WEIGHT = 1.0
+    # Rounds of spreading heat between patches that look alike.
+    wsod.FAST.DIFFUSIONS = 2
+    # Take the heat from a small network that learns the probe's diffused maps.
+    wsod.FAST.STUDENT = True
+    # A seed is a part of the map above this share of its peak, with this share of the largest's area.
+    wsod.FAST.SEED_THRESHOLD = 0.42
+    wsod.FAST.SEED_SHARE = 0.2
+    # How often a training photo gets a copy of one object pasted beside it.
+    wsod.FAST.PASTE = 0.7
 
     # Retraining and `wsod2 label` take each tag's best box, and those with this share of its score.
     wsod.LABEL_SCORE_SHARE = 0.7

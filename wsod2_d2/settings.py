@@ -24,10 +24,10 @@ _CHOICES: dict[str, Any] = {
     "SOLVER.OPTIMIZER": ("sgd", "adamw"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
     "SOLVER.AMP.DTYPE": ("auto", "bfloat16", "float16"),
-    "WSOD.RECIPE": ("end-to-end", "zigzag", "retrain"),
+    "WSOD.RECIPE": ("end-to-end", "zigzag", "retrain", "fast"),
     "WSOD.CACHE_FROZEN": ("none", "maps", "regions"),
     "WSOD.ZLDN.DIFFICULTY": ("meas", "top-score"),
-    "WSOD.PROPOSALS.METHOD": VERSIONS,
+    "WSOD.PROPOSALS.METHOD": (*VERSIONS, "feature-regions"),
     "WSOD.REFINE.TOP_DOWN": ("seed", "own"),
     "WSOD.REFINE.SEEDS": ("top", "confident", "top-percent"),
     "WSOD.CUES": CUES,
@@ -50,6 +50,7 @@ _POSITIVE = (
 )
 _FRACTIONS = (
     "MODEL.ROI_HEADS.NMS_THRESH_TEST",
+    "TEST.VOTING.IOU",
     "WSOD.NETWORK.DROPOUT",
     "WSOD.REGIONS.FEATURE_PRIOR",
     "WSOD.REGIONS.SCORE_PRIOR",
@@ -63,8 +64,12 @@ _FRACTIONS = (
     "WSOD.ZLDN.MASK_RATIO",
     "WSOD.ZLDN.NEGATIVE_IOU",
     "WSOD.LABEL_SCORE_SHARE",
+    "WSOD.MIN_SCORE",
+    "WSOD.FAST.SEED_THRESHOLD",
+    "WSOD.FAST.SEED_SHARE",
+    "WSOD.FAST.PASTE",
 )
-_STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN)\.")
+_STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN|HEAT)\.")
 # Keys that say where and how fast a run goes, and not what comes of it.
 MACHINE_KEYS = (
     "OUTPUT_DIR",
@@ -77,7 +82,7 @@ MACHINE_KEYS = (
 
 
 class _LocalFile(CfgNode):
-    """Detectron2's own opener follows URLs, and some builds print a traceback on first use."""
+    """Detectron2's own opener would follow a URL in _BASE_."""
 
     @classmethod
     def _open_cfg(cls, filename: str) -> BinaryIO:
@@ -103,20 +108,36 @@ def flatten(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return dict(items())
 
 
+def find_config(name: str) -> Path:
+    """A file, or a shipped config by its name."""
+    shipped = shipped_configs() / f"{name.removesuffix('.yaml')}.yaml"
+    return shipped if shipped.is_file() and not Path(name).is_file() else Path(name)
+
+
+def pairs(overrides: Sequence[Any]) -> dict[str, Any]:
+    if len(overrides) % 2:
+        raise UserError(f"Overrides come in KEY VALUE pairs, and go last: {list(overrides)}")
+    return dict(zip(overrides[::2], overrides[1::2], strict=True))
+
+
+def own_values(path: Path) -> dict[str, Any]:
+    """What a config file itself sets, without its base."""
+    values = flatten(yaml.safe_load(path.read_bytes()))
+    return {key: value for key, value in values.items() if key != "_BASE_"}
+
+
 def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """A config file with KEY VALUE overrides, checked. No code in it is ever run."""
     if not Path(path).is_file():
         names = ", ".join(sorted(file.name for file in shipped_configs().glob("[a-z]*.yaml")))
         raise UserError(f"No config file at {str(path)!r}. {shipped_configs()} has: {names}")
-    if len(overrides) % 2:
-        raise UserError(f"Overrides come in KEY VALUE pairs, and go last: {list(overrides)}")
     try:
         values = flatten(_LocalFile.load_yaml_with_base(str(path), allow_unsafe=False))
     except (yaml.YAMLError, OSError, AttributeError, AssertionError, UnicodeError) as error:
         raise UserError(f"{path} is not a readable config: {error}") from None
     cfg = get_cfg()
     add_wsod_config(cfg)
-    return changed(cfg, values | dict(zip(overrides[::2], overrides[1::2], strict=True)))
+    return changed(cfg, values | pairs(overrides))
 
 
 def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
@@ -156,7 +177,9 @@ def _assign(cfg: CfgNode, key: str, value: Any, current: Any) -> None:
         decoded = float(decoded)
     elif isinstance(current, list):
         decoded = tuple(decoded) if isinstance(decoded, list | tuple) else (decoded,)
-    if type(decoded) is not (tuple if isinstance(current, list) else type(current)):
+    if current is not None and type(decoded) is not (
+        tuple if isinstance(current, list) else type(current)
+    ):
         raise UserError(f"{key} takes a value like {current!r}, not {value!r}.")
     cfg[name] = decoded
 
@@ -170,6 +193,8 @@ def _check(values: dict[str, Any]) -> None:
             if value not in choices:
                 names = ", ".join(c if isinstance(c, str) else c[0] for c in choices)
                 raise UserError(f"{key} is {value!r}. Choose from: {names}.")
+    if values["WSOD.PROPOSALS.METHOD"] == "feature-regions" and values["WSOD.RECIPE"] != "fast":
+        raise UserError("Feature regions come from the fast recipe's backbone, and serve it alone.")
     for key in _POSITIVE:
         if not each(key) or not all(type(v) in (int, float) and v > 0 for v in each(key)):
             raise UserError(f"{key} must be above 0, not {values[key]}.")

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from detectron2.structures import Instances
+import torch
+from detectron2.structures import Boxes, Instances
+
+from wsod2_d2.ops.boxes import View
 
 # One image for the model. docs/plugin.md lists the keys.
 Sample = dict[str, Any]
@@ -26,3 +29,9 @@ class Tags(Instances):
 
     def to(self, *args: Any, **kwargs: Any) -> "Tags":
         return Tags(self.image_size, self._evidence, **super().to(*args, **kwargs).get_fields())
+
+
+def as_proposals(found: dict[str, np.ndarray], view: View) -> Instances:
+    """From `boxes` in the original photo's pixels, and their `scores`."""
+    boxes, scores = torch.from_numpy(view.apply(found["boxes"])), torch.from_numpy(found["scores"])
+    return Instances(view.size, proposal_boxes=Boxes(boxes), objectness_logits=scores)

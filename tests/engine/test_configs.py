@@ -8,7 +8,7 @@ from wsod2_d2.settings import flatten, load_config, to_yaml
 NAMES = sorted(
     path.relative_to(CONFIGS).with_suffix("").as_posix()
     for path in CONFIGS.rglob("*.yaml")
-    if not path.name.startswith("Base-") and "fast" not in path.stem
+    if not path.name.startswith("Base-")
 )
 # These step their real networks, from random weights. The rest step the tiny one.
 REAL = {"wsod2_voc", "zldn_s_voc", "wsod2_r18_voc", "wsod2_r50_voc"}
@@ -31,7 +31,9 @@ def test_builds_and_steps(name, teacher, tmp_path):
     run = train_run(tiny(name, overrides | {"SOLVER.STEPS": (1,)}))
     weights = weights_of(tmp_path)
     assert all(torch.isfinite(x).all() for x in weights.values())
-    assert all(x.any() for key, x in weights.items() if key.endswith("classify.bias"))
+    assert all(
+        x.any() for key, x in weights.items() if key.endswith(("classify.bias", "probe.bias"))
+    )
     assert run.results()["voc_2012_val"]["images"] == 7
     for path in tmp_path.rglob("*.safetensors"):
         path.unlink()

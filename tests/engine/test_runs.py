@@ -16,7 +16,7 @@ from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.errors import UserError
 from wsod2_d2.run_folder import Run
 
-RECIPES = ["wsod2_voc", "zldn_voc"]
+RECIPES = ["wsod2_voc", "zldn_voc", "fast"]
 
 
 def train(name, folder, overrides=None, resume=False):

@@ -25,7 +25,7 @@ from wsod2_d2.engine.jobs import train_run
 from wsod2_d2.engine.launch import Cluster, launch
 from wsod2_d2.engine.mining import Teacher
 from wsod2_d2.engine.stages import map_photos, stored_results
-from wsod2_d2.modeling.detections import Scored
+from wsod2_d2.modeling.detections import Scored, Selection
 from wsod2_d2.modeling.masking import random_regions
 from wsod2_d2.modeling.roi_heads.zldn import ZLDNROIHeads
 
@@ -98,7 +98,7 @@ def test_planted_scores_put_clean_images_first_and_corloc_rises(tmp_path, monkey
             scores = np.full((20, len(boxes)), 0.001 if is_clean(record) else 0.5)
             scores[0] = 1
             jittered = (boxes + rng.uniform(-1, 1, (20, *boxes.shape))).astype(np.float32)
-            return miner(Scored(scores, jittered), (sample["height"], sample["width"]))
+            return miner(Scored(scores, jittered), (sample["height"], sample["width"]), Selection())
 
         return map_photos(folder, records, WeakDatasetMapper(teacher.cfg, False), work, workers=0)
 

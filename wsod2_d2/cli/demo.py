@@ -19,8 +19,10 @@ def main() -> None:
         out = Path(tempfile.mkdtemp(prefix="demo-", dir="output"))
     write_scenes(out / "scenes" / "VOC2012", {"train": 240, "val": 80})
     os.environ["DETECTRON2_DATASETS"] = str(out / "scenes")
-    train_net.main(["--config-file", str(shipped_configs() / "demo.yaml"), "OUTPUT_DIR", str(out)])
-    print(f"Look at the drawings in {out / 'drawings'}")
+    train_net.main(
+        ["--config-file", str(shipped_configs() / "demo.yaml"), "OUTPUT_DIR", str(out / "run")]
+    )
+    print(f"Look at the drawings in {out / 'run' / 'drawings'}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import zlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,3 +58,18 @@ class Cache:
         """The entry that `settings` made from the photo whose content has this `digest`."""
         variant = hashlib.sha256(settings.encode()).hexdigest()[:16]
         return Entry(self.root / kind / variant / digest[:2] / digest, compressible)
+
+    def usage(self) -> dict[str, tuple[int, int]]:
+        """The number of entries and their bytes, by kind."""
+        sizes = defaultdict(list)
+        for path in self._files():
+            sizes[path.parents[2].name].append(path.stat().st_size)
+        return {kind: (len(found), sum(found)) for kind, found in sorted(sizes.items())}
+
+    def clear(self) -> None:
+        for path in self._files():
+            path.unlink(missing_ok=True)
+
+    def _files(self) -> Iterator[Path]:
+        """Only what has the shape of an entry, in case the root holds a user's files too."""
+        return self.root.glob(f"*/{'[0-9a-f]' * 16}/{'[0-9a-f]' * 2}/*")

@@ -38,6 +38,12 @@ def load_dataset(name: str, options: ReadOptions = _DEFAULTS) -> TaggedDataset:
         return assemble(name, _read(name), options)
 
 
+def source_path(name: str) -> Path | None:
+    """The file or folder that `name` reads, if it is a path."""
+    paths = [os.path.expanduser(text) for text in (name, name.rpartition(":")[0])]
+    return next((Path(p) for p in paths if os.path.exists(p) and name not in DatasetCatalog), None)
+
+
 def held_out_split(name: str) -> str | None:
     """The labelled test or val split beside the one that a path without `:SPLIT` trains on."""
     if name in DatasetCatalog or not os.path.exists(os.path.expanduser(name)):

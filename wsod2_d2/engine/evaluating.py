@@ -14,9 +14,10 @@ from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import TaggedDataset
 from wsod2_d2.detector import load_models
-from wsod2_d2.engine.preparing import build_mapper
 from wsod2_d2.engine.stages import map_photos, stored_results
+from wsod2_d2.errors import printable
 from wsod2_d2.evaluation.evaluator import score, to_arrays
+from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.modeling.meta_arch import WeakRCNN, detect
 from wsod2_d2.outputs.drawings import confident, draw, save_jpeg
 from wsod2_d2.outputs.tables import results_table
@@ -68,7 +69,9 @@ def evaluate(run: Run, tests: Sequence[TaggedDataset], folder: Path) -> None:
             if dataset.name == "voc_2012_test":
                 write_server_files(run.root / "voc_2012_server", dataset, run.classes, found)
             run.add_result(dataset.name, result)
-            logger.info("%s\n%s", dataset.name, results_table(result))
+            unscored = "It has no true boxes, so mAP and CorLoc cannot be measured."
+            text = results_table(result) if dataset.truth else unscored
+            logger.info("%s\n%s", printable(dataset.name), text)
 
 
 def _draw_some(run: Run, dataset: TaggedDataset, found: list[Arrays]) -> None:

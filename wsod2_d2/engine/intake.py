@@ -2,8 +2,9 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from detectron2.config import CfgNode
 
@@ -72,3 +73,10 @@ def check_tags(cfg: CfgNode, records: Sequence[Record], classes: list[str]) -> N
 def data_digest(records: Sequence[Record]) -> str:
     pairs = [(Photo(record["file_name"]).digest, record["tags"]) for record in records]
     return hashlib.sha256(repr(pairs).encode()).hexdigest()
+
+
+def check_apart(out: Path, sources: Iterable[Path | None]) -> None:
+    """Output inside a folder of the user's data would be read as part of it the next time."""
+    for source in sources:
+        if source and out.resolve().is_relative_to(source.resolve()):
+            raise UserError(f"{out} is inside the data, {source}. Choose a place outside it.")

@@ -10,10 +10,10 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wsod2_d2.data.catalog import training_records
+from wsod2_d2.data.catalog import source_path, training_records
 from wsod2_d2.data.files import write_json
 from wsod2_d2.engine.evaluating import evaluate
-from wsod2_d2.engine.intake import check_tags, data_digest, read_datasets
+from wsod2_d2.engine.intake import check_apart, check_tags, data_digest, read_datasets
 from wsod2_d2.engine.recipes import RECIPES, stages_of
 from wsod2_d2.engine.stages import Job, forget, run_stages
 from wsod2_d2.errors import UserError
@@ -43,6 +43,7 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
         raise UserError(f"{root} already holds a run. Add --resume, or choose a new folder.")
     if comm.get_world_size() > cfg.SOLVER.IMS_PER_BATCH:
         raise UserError(f"{comm.get_world_size()} processes need a SOLVER.IMS_PER_BATCH as large.")
+    check_apart(root, map(source_path, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]))
     datasets, skipped = read_datasets(cfg, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])
     records, classes = training_records([datasets[name] for name in cfg.DATASETS.TRAIN])
     check_tags(cfg, records, classes)

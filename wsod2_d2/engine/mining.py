@@ -8,20 +8,24 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.images import WORKING_SIDE, bounded
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_models
-from wsod2_d2.engine.preparing import build_mapper
 from wsod2_d2.engine.stages import map_photos
 from wsod2_d2.errors import UserError
+from wsod2_d2.loading.mapper import build_mapper
+from wsod2_d2.mining.difficulty import mean_energy_accumulated
+from wsod2_d2.mining.heat_maps import heat_map, hottest_box
 from wsod2_d2.mining.pseudo_boxes import MinedBoxes
-from wsod2_d2.modeling.detections import Scored, mean
+from wsod2_d2.modeling.detections import Scored, Selection, mean
 from wsod2_d2.modeling.meta_arch import WeakRCNN, score_views
-from wsod2_d2.ops.boxes import Size, nms
+from wsod2_d2.ops.boxes import Size, nms, rescale
+from wsod2_d2.outputs.heat import thumbnails
 from wsod2_d2.run_folder import Run
 from wsod2_d2.structures import Sample
 
-# The scores and boxes of a photo's tags alone, and the photo's size -> what to store
-Miner = Callable[[Scored, Size], Arrays]
+# The scores and boxes of a photo's tags alone, its size, and the model's test rule -> what to store
+Miner = Callable[[Scored, Size, Selection], Arrays]
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ class Teacher:
             own = np.array([number[classes[tag]] for tag in record["tags"]], np.int64)
             scores, boxes = mean(score_views(self.models, sample))
             tagged = Scored(scores[:, own], boxes[:, own % boxes.shape[1]])
-            return miner(tagged, (sample["height"], sample["width"]))
+            return miner(
+                tagged, (sample["height"], sample["width"]), self.models[-1].roi_heads.selection
+            )
 
         mapper = build_mapper(self.cfg, self.models, is_train=False)
         map_photos(folder, records, mapper, work, workers=self.cfg.DATALOADER.NUM_WORKERS)
@@ -61,8 +67,24 @@ def open_teacher(cfg: CfgNode, classes: list[str]) -> Run:
     return run
 
 
-def top_boxes(scored: Scored, _: Size) -> Arrays:
-    return {"boxes": scored.top_boxes(), "scores": scored.scores.max(axis=0)}
+def mine_by_heat(scored: Scored, size: Size, selection: Selection, threshold: float) -> Arrays:
+    """For each tag: the box of Eq. 7, mEAS, and what the diagnostics compare them with."""
+    grid = bounded(size, WORKING_SIDE)
+    heats = [
+        heat_map(rescale(scored.boxes[:, column], size, grid), scores, grid)
+        for column, scores in enumerate(scored.scores.T)
+    ]
+    return {
+        "boxes": rescale(np.array([hottest_box(heat, threshold) for heat in heats]), grid, size),
+        "meas": np.array([mean_energy_accumulated(scores) for scores in scored.scores.T]),
+        "top-score": scored.scores.max(axis=0),
+        "top_boxes": selection.top_boxes(scored),
+        "heat": thumbnails(heats),
+    }
+
+
+def top_boxes(scored: Scored, _: Size, selection: Selection) -> Arrays:
+    return {"boxes": selection.top_boxes(scored), "scores": scored.scores.max(axis=0)}
 
 
 @dataclass(frozen=True)
@@ -70,21 +92,16 @@ class ConfidentDetections:
     """For each tag its best box, and the others that NMS leaves above a share of that score."""
 
     share: float
-    nms_threshold: float
 
-    @classmethod
-    def from_config(cls, cfg: CfgNode) -> "ConfidentDetections":
-        return cls(cfg.WSOD.LABEL_SCORE_SHARE, cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST)
-
-    def __call__(self, scored: Scored, _: Size) -> Arrays:
+    def __call__(self, scored: Scored, _: Size, selection: Selection) -> Arrays:
         rows = []
         for column, scores in enumerate(scored.scores.T):
             high = np.flatnonzero(scores >= self.share * scores.max())
-            kept = nms(scored.boxes[high, column], scores[high], self.nms_threshold)
+            kept = nms(scored.boxes[high, column], scores[high], selection.nms_threshold)
             rows += [(row, column) for row in high[kept]]
         proposals, columns = np.array(rows, np.int64).reshape(-1, 2).T
         return {
-            "boxes": scored.boxes[proposals, columns],
+            "boxes": selection.voted(scored, proposals, columns),
             "scores": scored.scores[proposals, columns],
             "tag_places": columns,
         }
@@ -94,4 +111,5 @@ def with_mined(record: Record, found: Arrays) -> Record:
     """A record to train on, with all of `found`'s boxes in the first fold at full weight."""
     classes = np.array(record["tags"], np.int64)[found["tag_places"]]
     weights = np.ones(len(classes), np.float32)
-    return record | {"mined": MinedBoxes(found["boxes"], classes, weights, np.ones_like(classes))}
+    mined = MinedBoxes(found["boxes"], classes, weights, np.ones_like(classes), found.get("masks"))
+    return record | {"mined": mined}

@@ -18,24 +18,19 @@ from wsod2_d2.loading.derived import Derived, for_each_photo
 from wsod2_d2.loading.loaders import samples_in_order
 from wsod2_d2.loading.mapper import WeakDatasetMapper
 from wsod2_d2.modeling.meta_arch import WeakRCNN
+from wsod2_d2.outputs.tables import recall_table
 from wsod2_d2.progress import progress
 
 _RECALL_PHOTOS = 1000
 logger = logging.getLogger(__name__)
 
 
-def build_mapper(cfg: CfgNode, models: Sequence[WeakRCNN], is_train: bool) -> WeakDatasetMapper:
-    """A mapper that uses cached frozen features if the config asks, and the models share them."""
-    caching = cfg.WSOD.CACHE_FROZEN != "none"
-    digests = {model.frozen_digest() for model in models} if caching else set()
-    shared = digests.pop() if len(digests) == 1 else ""
-    return WeakDatasetMapper(cfg, is_train, frozen_digest=shared)
-
-
 def prepare(
     cfg: CfgNode, records: Sequence[Record], tests: Sequence[TaggedDataset], folder: Path
 ) -> None:
     derived = Derived.from_config(cfg)
+    if not derived.proposer and not derived.file:
+        return  # feature regions are made with the features
     trained_on = {record["file_name"] for record in records}
     others = [r for test in tests for r in test.records if r["file_name"] not in trained_on]
 
@@ -49,10 +44,8 @@ def prepare(
     if comm.is_main_process():
         recalls = {test.name: recall(derived, test) for test in tests if test.truth}
         write_json(folder / "recall.json", recalls)
-        for name, by_level in recalls.items():
-            for level, by_count in by_level.items():
-                shares = ", ".join(f"{x:.2f} with {count}" for count, x in by_count.items())
-                logger.info("Proposal recall on %s at %s: %s", name, level, shares)
+        for name, found in recalls.items():
+            logger.info("Proposals on %s\n%s", name, recall_table(found))
 
 
 def recall(derived: Derived, dataset: TaggedDataset) -> dict[str, dict[int, float]]:

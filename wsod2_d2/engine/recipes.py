@@ -8,12 +8,15 @@ from pathlib import Path
 from detectron2.config import CfgNode
 
 from wsod2_d2.engine.evaluating import evaluate
+from wsod2_d2.engine.fast import fast_stages
 from wsod2_d2.engine.mining import ConfidentDetections, Teacher, open_teacher, with_mined
-from wsod2_d2.engine.preparing import build_mapper, prepare
+from wsod2_d2.engine.preparing import prepare
+from wsod2_d2.engine.reporting import report
 from wsod2_d2.engine.stages import Job, Stage, stored_results
 from wsod2_d2.engine.training import starting_model, train
 from wsod2_d2.engine.zigzag import Zigzag, fold_names
 from wsod2_d2.errors import UserError
+from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.run_folder import Run
 from wsod2_d2.settings import stage_config
 
@@ -37,7 +40,9 @@ def _retrain(job: Job) -> list[Stage]:
 
     def mine(folder: Path) -> None:
         teacher = Teacher.of(open_teacher(cfg, run.classes))
-        teacher.mine(job.records, run.classes, ConfidentDetections.from_config(cfg), folder)
+        teacher.mine(
+            job.records, run.classes, ConfidentDetections(cfg.WSOD.LABEL_SCORE_SHARE), folder
+        )
 
     def train_on_boxes(folder: Path) -> None:
         records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
@@ -48,6 +53,7 @@ def _retrain(job: Job) -> list[Stage]:
 
 RECIPES = {
     "end-to-end": Recipe(_end_to_end, lambda _: ["train"]),
+    "fast": Recipe(fast_stages, lambda _: ["train"]),
     "retrain": Recipe(_retrain, lambda _: ["train"]),
     "zigzag": Recipe(lambda job: Zigzag(job).stages(), fold_names),
 }
@@ -71,4 +77,5 @@ def stages_of(job: Job) -> list[Stage]:
         Stage("prepare", partial(prepare, cfg, job.records, job.tests)),
         *RECIPES[cfg.WSOD.RECIPE].stages(job),
         Stage("evaluate", partial(evaluate, job.run, job.tests)),
+        *[Stage("report", partial(report, job))] * cfg.WSOD.REPORT,
     ]

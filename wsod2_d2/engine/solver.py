@@ -16,6 +16,8 @@ def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
     if not solver.EPOCHS:
         return cfg
     steps = math.ceil(solver.EPOCHS * records / solver.IMS_PER_BATCH)
+    if solver.STEP_LIMITS:
+        steps = min(max(steps, min(solver.STEP_LIMITS)), max(solver.STEP_LIMITS))
     stretch = steps / solver.MAX_ITER
     drops = sorted({max(round(step * stretch), 1) for step in solver.STEPS})
     return changed(

@@ -18,6 +18,7 @@ from detectron2.utils import comm
 from detectron2.utils.events import JSONWriter, TensorboardXWriter
 from torch import Tensor, nn
 
+from wsod2_d2.compat import stop_file_telemetry
 from wsod2_d2.engine.checkpoints import Checkpoints
 from wsod2_d2.engine.solver import build_optimizer
 from wsod2_d2.errors import UserError
@@ -53,6 +54,7 @@ class Trainer(TrainerBase):
         self.register_hooks(extra)
         if comm.is_main_process():
             folder.mkdir(parents=True, exist_ok=True)
+            stop_file_telemetry()
             writers = [JSONWriter(str(folder / "metrics.json")), TensorboardXWriter(str(folder))]
             self.register_hooks([hooks.PeriodicWriter(writers, _WRITE_PERIOD)])
 

@@ -14,10 +14,11 @@ from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_model
 from wsod2_d2.engine.checkpoints import save_weights
 from wsod2_d2.engine.hooks import AlphaDecayHook
-from wsod2_d2.engine.preparing import build_mapper, cache_frozen_features
+from wsod2_d2.engine.preparing import cache_frozen_features
 from wsod2_d2.engine.solver import with_schedule
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.loading.loaders import training_batches
+from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.loading.samplers import EpochSampler
 from wsod2_d2.modeling.meta_arch import WeakRCNN
 

@@ -8,46 +8,24 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.files import write_json
-from wsod2_d2.data.images import WORKING_SIDE, bounded
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_model
 from wsod2_d2.engine.evaluating import dataset_folder, detect_and_score
 from wsod2_d2.engine.hooks import FeatureMaskingHook
-from wsod2_d2.engine.mining import Teacher, open_teacher, top_boxes
+from wsod2_d2.engine.mining import Teacher, mine_by_heat, open_teacher, top_boxes
 from wsod2_d2.engine.stages import Job, Stage, stored_results
 from wsod2_d2.engine.training import train
 from wsod2_d2.errors import UserError
 from wsod2_d2.loading.samplers import CurriculumSampler
-from wsod2_d2.mining.difficulty import mean_energy_accumulated, split_into_folds
-from wsod2_d2.mining.heat_maps import heat_map, hottest_box
+from wsod2_d2.mining.difficulty import split_into_folds
 from wsod2_d2.mining.pseudo_boxes import MinedBoxes
-from wsod2_d2.modeling.detections import Scored
-from wsod2_d2.ops.boxes import Size, rescale
 from wsod2_d2.outputs.curriculum import write_diagnostics
-from wsod2_d2.outputs.heat import thumbnails
 from wsod2_d2.settings import stage_config
 
 
 def fold_names(cfg: CfgNode) -> list[str]:
     return [f"fold-{k}" for k in range(1, cfg.WSOD.ZLDN.FOLDS + 1)]
-
-
-def mine_by_heat(scored: Scored, size: Size, threshold: float) -> Arrays:
-    """For each tag: the box of Eq. 7, mEAS, and what the diagnostics compare them with."""
-    grid = bounded(size, WORKING_SIDE)
-    heats = [
-        heat_map(rescale(scored.boxes[:, column], size, grid), scores, grid)
-        for column, scores in enumerate(scored.scores.T)
-    ]
-    return {
-        "boxes": rescale(np.array([hottest_box(heat, threshold) for heat in heats]), grid, size),
-        "meas": np.array([mean_energy_accumulated(scores) for scores in scored.scores.T]),
-        "top-score": scored.scores.max(axis=0),
-        "top_boxes": scored.top_boxes(),
-        "heat": thumbnails(heats),
-    }
 
 
 class Zigzag:
@@ -103,7 +81,7 @@ class Zigzag:
         train(self.cfg, sampler.records, folder, weights, start, sampler=sampler, hooks=hooks)
 
     def relocalise(self, fold: int, folder: Path) -> None:
-        model = load_model(self.cfg, self.run.weights(f"fold-{fold}"))
+        model = load_model(self.cfg, self.run.weights(f"fold-{fold}")).for_inference()
         records = [r for r in self.curriculum(0) if r["mined"].folds.min() <= fold + 1]
         Teacher(self.cfg, [model], self.run.classes).mine(
             records, self.run.classes, top_boxes, folder
@@ -140,5 +118,5 @@ class Zigzag:
     def _wsddn(self) -> Teacher:
         if self.cfg.WSOD.TEACHER:
             return Teacher.of(open_teacher(self.cfg, self.run.classes))
-        model = load_model(self.wsddn_cfg, self.run.weights("wsddn"))
+        model = load_model(self.wsddn_cfg, self.run.weights("wsddn")).for_inference()
         return Teacher(self.wsddn_cfg, [model], self.run.classes)

@@ -11,6 +11,7 @@ from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.catalog import load_dataset
 from wsod2_d2.data.records import ReadOptions, TaggedDataset, folded
 from wsod2_d2.evaluation.coco_ap import IOU_50, IOU_75, coco_precisions
+from wsod2_d2.evaluation.error_types import error_types
 from wsod2_d2.evaluation.localisation import corloc
 from wsod2_d2.evaluation.voc_ap import average_precisions
 from wsod2_d2.structures import Sample
@@ -49,10 +50,12 @@ def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -
     aps: list[float | None] = [None] * len(classes)
     corlocs = aps
     stricter: dict[str, float | None] = {"AP": None, "AP75": None}
+    errors = {}
     if dataset.truth:
         ids = [record["image_id"] for record in dataset.records]
         by_id = dataset.with_classes(classes).truth
         truth = [by_id[image_id] for image_id in ids]
+        errors = error_types(found, truth, classes)
         pairs = zip(found, truth, strict=True)
         corlocs = corloc(((top_box(x, c), c, t) for x, t in pairs for c in t.tags), len(classes))
         if dataset.ap_rule == "coco":
@@ -71,6 +74,7 @@ def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -
             name: {"AP": percent(ap), "CorLoc": percent(located)}
             for name, ap, located in zip(classes, aps, corlocs, strict=True)
         },
+        "error_types": errors,
         "images": len(found),
         "ap_rule": dataset.ap_rule,
         "classes_not_trained": unknown,

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Derived:
-    proposer: Proposer
+    proposer: Proposer | None  # None leaves it to the model, which has the features
     cues: Sequence[str] = ()
     cache: Cache | None = None  # None keeps nothing
     file: ProposalFile | None = None  # takes the proposer's place
@@ -34,7 +34,8 @@ class Derived:
         options = cfg.WSOD.PROPOSALS
         proposer = Proposer(options.METHOD, options.COUNT, options.MIN_SIDE, options.EDGE_MODEL)
         file = ProposalFile(options.FILE) if options.FILE else None
-        return cls(proposer, tuple(cfg.WSOD.CUES), Cache(cache_root(cfg.WSOD.CACHE_DIR)), file)
+        own = None if options.METHOD == "feature-regions" else proposer
+        return cls(own, tuple(cfg.WSOD.CUES), Cache(cache_root(cfg.WSOD.CACHE_DIR)), file)
 
     def check(self, photo: Photo) -> None:
         """Raise UserError unless the photo decodes. The cache remembers those that do."""
@@ -42,10 +43,14 @@ class Derived:
 
     def proposals(self, photo: Photo) -> Arrays:
         if self.file is None:
+            if self.proposer is None:
+                return {}
             return self._get("proposals", self.proposer.settings, photo, self.proposer)
         if (found := self.file.get(photo.digest)) is None:
             raise UserError(f"{self.file.path} has no proposals for {photo.path}. Import them too.")
-        return {name: array[: self.proposer.count] for name, array in found.items()}
+        return {
+            name: array[: self.proposer and self.proposer.count] for name, array in found.items()
+        }
 
     def cue_maps(self, photo: Photo) -> dict[str, Arrays]:
         return {
@@ -57,9 +62,8 @@ class Derived:
         if self.cache is None:
             return None
         name = f"{photo.digest}-{view.size[0]}x{view.size[1]}{'-flipped' * view.flipped}"
-        settings = (
-            network + self.proposer.settings + (file_digest(self.file.path) if self.file else "")
-        )
+        settings = network + (self.proposer.settings if self.proposer else "")
+        settings += file_digest(self.file.path) if self.file else ""
         return self.cache.entry("features", settings, name, compressible=False)
 
     def _get(

@@ -1,5 +1,6 @@
 """One record -> an image, its proposals and its tags. No true box passes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +13,10 @@ from wsod2_d2.data.cache import Arrays, Entry
 from wsod2_d2.data.images import Photo, scaled
 from wsod2_d2.data.records import Record, tags_of
 from wsod2_d2.loading.derived import Derived
+from wsod2_d2.modeling.meta_arch import WeakRCNN
 from wsod2_d2.objectness.evidence import Evidence
 from wsod2_d2.ops.boxes import Size, View
-from wsod2_d2.structures import Sample, Tags
+from wsod2_d2.structures import Sample, Tags, as_proposals
 
 _SMALLEST_SIDE = 32  # leaves a feature map of two cells, however thin the photo
 
@@ -35,13 +37,15 @@ class WeakDatasetMapper:
         short_sides: Sequence[int],
         longest_side: int,
         flip: bool,
+        size_multiple: int = 1,
         image_format: str = "RGB",
         frozen_digest: str = "",
     ) -> None:
-        """A short side of 0 keeps the photo's own. With the model's `frozen_digest`, a sample
-        carries the frozen layers' output from the cache in place of its image."""
+        """With the model's `frozen_digest`, a sample has `frozen`: the frozen layers' output from
+        the cache in place of its image, or None for the model to fill."""
         self.is_train, self.derived = is_train, derived
         self.short_sides, self.longest_side, self.flip = short_sides, longest_side, flip
+        self.size_multiple = size_multiple
         self.image_format, self.frozen_digest = image_format, frozen_digest
 
     @classmethod
@@ -53,9 +57,12 @@ class WeakDatasetMapper:
             views = augmentation.MIN_SIZES, augmentation.MAX_SIZE, augmentation.FLIP
         else:
             views = (size.MIN_SIZE_TEST,), size.MAX_SIZE_TEST, False
+        if size.LONG_SIDE and (is_train or not augmentation.ENABLED):
+            views = (size.LONG_SIDE,), size.LONG_SIDE, views[2]
         return dict(zip(("short_sides", "longest_side", "flip"), views, strict=True)) | {
             "is_train": is_train,
             "derived": Derived.from_config(cfg),
+            "size_multiple": cfg.WSOD.NETWORK.STRIDE if size.LONG_SIDE else 1,
             "image_format": size.FORMAT,
         }
 
@@ -75,8 +82,10 @@ class WeakDatasetMapper:
     def views(self, size: Size) -> list[View]:
         views = []
         for short_side in self.short_sides:
-            factor = min((short_side or min(size)) / min(size), self.longest_side / max(size))
-            height, width = (max(side, _SMALLEST_SIDE) for side in scaled(size, factor))
+            factor = min(short_side / min(size), self.longest_side / max(size))
+            cells = scaled(size, factor / self.size_multiple)
+            least = math.ceil(_SMALLEST_SIDE / self.size_multiple)
+            height, width = (max(side, least) * self.size_multiple for side in cells)
             views += [View(size, (height, width), flip) for flip in (False, True)[: 1 + self.flip]]
         return views
 
@@ -94,38 +103,43 @@ class WeakDatasetMapper:
         return all(entry and entry.path.exists() for entry in entries)
 
     def _frozen_entry(self, photo: Photo, view: View) -> Entry | None:
-        if not self.frozen_digest:
-            return None
         return self.derived.frozen_entry(photo, view, self.frozen_digest + self.image_format)
 
     def _sample(self, photo: Photo, view: View, proposals: Arrays) -> Sample:
-        sample = {
-            "height": view.original[0],
-            "width": view.original[1],
-            "view": view,
-            "proposals": Instances(
-                view.size,
-                proposal_boxes=Boxes(torch.from_numpy(view.apply(proposals["boxes"]))),
-                objectness_logits=torch.from_numpy(proposals["scores"]),
-            ),
-        }
-        if entry := self._frozen_entry(photo, view):
-            sample["frozen_entry"] = entry
-            if frozen := entry.read():
-                return sample | {"frozen": frozen}
+        sample: Sample = {"height": view.original[0], "width": view.original[1], "view": view}
+        if proposals:
+            sample["proposals"] = as_proposals(proposals, view)
+        if self.frozen_digest:
+            entry = sample["frozen_entry"] = self._frozen_entry(photo, view)
+            sample["frozen"] = entry and entry.read()
+            if sample["frozen"]:
+                return sample
         pixels = photo.pixels(view.size)[:, :: -1 if view.flipped else 1]
         pixels = np.ascontiguousarray(pixels[..., :: -1 if self.image_format == "BGR" else 1])
         return sample | {"image": torch.from_numpy(pixels).permute(2, 0, 1)}
 
     def _target(self, record: Record, photo: Photo, view: View, proposals: Arrays) -> Instances:
         if mined := record.get("mined"):
-            return Instances(
+            target = Instances(
                 view.size,
                 gt_boxes=Boxes(torch.from_numpy(view.apply(mined.boxes))),
                 gt_classes=torch.tensor(mined.classes),
                 weights=torch.tensor(mined.weights),
                 admitted=torch.from_numpy(mined.folds <= record.get("fold", np.inf)),
             )
+            if mined.masks is not None:
+                target.masks = torch.from_numpy(mined.masks).flip([2] * view.flipped)
+            return target
         maps = self.derived.cue_maps(photo)
         evidence = Evidence(maps, view, proposals["boxes"]) if maps else None
         return Tags(view.size, evidence, gt_classes=torch.tensor(tags_of(record), dtype=torch.long))
+
+
+def build_mapper(
+    cfg: CfgNode, models: Sequence[WeakRCNN], is_train: bool, **options: Any
+) -> WeakDatasetMapper:
+    """A mapper that uses cached frozen features if the config asks, and the models share them."""
+    caching = cfg.WSOD.CACHE_FROZEN != "none"
+    digests = {model.frozen_digest() for model in models} if caching else set()
+    shared = digests.pop() if len(digests) == 1 else ""
+    return WeakDatasetMapper(cfg, is_train, frozen_digest=shared, **options)

@@ -17,6 +17,7 @@ class MinedBoxes:
     classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     weights: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     folds: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # from 1
+    masks: np.ndarray | None = None  # [N, H, W] on the feature map, for the fast recipe
 
 
 def label_proposals(

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
+from numba import njit
 
-from wsod2_d2.ops.boxes import Size, best_first, clip, nms
+from wsod2_d2.ops.boxes import Size, best_first, clip, iou, nms
 
 
 class Scored(NamedTuple):
@@ -19,13 +20,6 @@ class Scored(NamedTuple):
 
     def boxes_for(self, proposals: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return self.boxes[proposals, classes % self.boxes.shape[1]]
-
-    def top_boxes(self) -> np.ndarray:
-        """[C, 4]: each class's best box, which CorLoc scores."""
-        classes = np.arange(self.scores.shape[1])
-        if not len(self.scores):
-            return np.zeros((len(classes), 4), np.float32)
-        return self.boxes_for(self.scores.argmax(axis=0), classes)
 
 
 def mean(scored: Sequence[Scored]) -> Scored:
@@ -39,6 +33,24 @@ class Selection:
     nms_threshold: float = 0.3
     min_score: float = 0.0
     limit: int = 100
+    voting_iou: float = 0.0
+    voting_power: float = 1.0
+
+    def voted(self, scored: Scored, proposals: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """These boxes, each moved to the weighted mean of those that overlap it, if voting is on."""
+        boxes = scored.boxes_for(proposals, classes)
+        if not self.voting_iou:
+            return boxes
+        return _vote(
+            boxes, classes, scored.boxes, scored.scores, self.voting_iou, self.voting_power
+        )
+
+    def top_boxes(self, scored: Scored) -> np.ndarray:
+        """[C, 4]: each class's best box, which CorLoc scores."""
+        classes = np.arange(scored.scores.shape[1])
+        if not len(scored.scores):
+            return np.zeros((len(classes), 4), np.float32)
+        return self.voted(scored, scored.scores.argmax(axis=0), classes)
 
     def __call__(self, scored: Scored, size: Size) -> Instances:
         candidates = np.flatnonzero(scored.scores.ravel() > self.min_score)
@@ -54,9 +66,34 @@ class Selection:
             kept = nms(apart, scores[best], self.nms_threshold, self.limit)
             if len(kept) == self.limit or len(best) == len(scores):
                 break
+        boxes = clip(self.voted(scored, proposals[kept], classes[kept]), size)
         return Instances(
             size,
-            pred_boxes=Boxes(torch.from_numpy(boxes[kept])),
+            pred_boxes=Boxes(torch.from_numpy(boxes)),
             scores=torch.from_numpy(scores[best][kept]),
             pred_classes=torch.from_numpy(classes[kept]),
         )
+
+
+@njit(cache=True, nogil=True)
+def _vote(
+    chosen: np.ndarray,
+    classes: np.ndarray,
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    min_iou: float,
+    power: float,
+) -> np.ndarray:
+    """Box voting (Gidaris and Komodakis, 2015)."""
+    voted = chosen.copy()
+    for i, label in enumerate(classes):
+        voters, sums, total = boxes[:, label % boxes.shape[1]], np.zeros(4), 0.0
+        for j in range(len(voters)):
+            if iou(chosen, i, voters, j) > min_iou:
+                weight = scores[j, label] ** power
+                total += weight
+                for corner in range(4):
+                    sums[corner] += weight * voters[j, corner]
+        if total > 0:
+            voted[i] = sums / total
+    return voted

@@ -42,3 +42,29 @@ def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> T
 def weighted_smooth_l1(deltas: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """WSOD² Eq. 6 before its division: [P, 4], [P, 4] and [P] -> their weighted sum."""
     return (weights[:, None] * functional.smooth_l1_loss(deltas, targets, reduction="none")).sum()
+
+
+def pooled_logits(logits: Tensor) -> Tensor:
+    """Araslanov and Roth's (2020) pooling of [N, patches, C + 1] logits into [N, C + 1].
+
+    Each class's logits are averaged where it is likely, less a penalty for covering very little.
+    """
+    shares = logits.softmax(dim=2)
+    covered = shares.mean(dim=1)
+    return (shares * logits).mean(dim=1) / (covered + 1e-3) + (1 - covered) ** 3 * (
+        0.01 + covered
+    ).log()
+
+
+def soft_detection_losses(
+    logits: Tensor, deltas: Tensor, wanted: Tensor, classes: Tensor, overlaps: Tensor
+) -> dict[str, Tensor]:
+    """For [N, R] boxes with their nearest seeds' `classes`, IoUs and `wanted` deltas.
+
+    A box's target moves from background to its seed's class between IoU 0.35 and 0.75, so that
+    scores rank boxes by their fit, and a seed that is a little off does less harm.
+    """
+    log_p, fit = logits.log_softmax(dim=2), ((overlaps - 0.35) / 0.4).clamp(0, 1)
+    log_right = torch.lerp(log_p[..., -1], log_p.gather(2, classes[..., None])[..., 0], fit)
+    gaps = functional.smooth_l1_loss(deltas, wanted, reduction="none", beta=0.3).sum(dim=2)
+    return {"loss_cls": -log_right.mean(), "loss_box": 0.5 * (gaps * (overlaps >= 0.4)).mean()}

@@ -9,6 +9,7 @@ from detectron2.layers import FrozenBatchNorm2d
 from torch import Tensor, nn
 
 from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.vit import PatchTokens
 from wsod2_d2.modeling.weights import State, hub_file, load_whole, read_weights
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -30,6 +31,8 @@ class Network:
 def build_network(name: str, weights: str, stride: int) -> Network:
     """`weights` is "pretrained", "random", UNSET or a file."""
     family = name.split(".")[0]
+    if "vit" in family:
+        return _vit(name, weights, stride)
     strides = (8, 16) if family.startswith("vgg") else (16,)
     if stride not in strides:
         raise UserError(f"WSOD.NETWORK.STRIDE is {stride}, but {name} takes one of {strides}.")
@@ -40,8 +43,8 @@ def build_network(name: str, weights: str, stride: int) -> Network:
     if family.startswith("resnet"):
         return _resnet(name, weights)
     raise UserError(
-        f"WSOD.NETWORK.NAME is {name!r}. Choose vgg16.tv_in1k, alexnet, or one of timm's ResNets, "
-        "such as resnet50.a1_in1k."
+        f"WSOD.NETWORK.NAME is {name!r}. Choose vgg16.tv_in1k, alexnet, or one of timm's ResNets or "
+        "vision transformers, such as resnet50.a1_in1k."
     )
 
 
@@ -173,3 +176,17 @@ def _resnet(name: str, weights: str) -> Network:
         mean=model.pretrained_cfg["mean"],
         std=model.pretrained_cfg["std"],
     )
+
+
+def _vit(name: str, weights: str, stride: int) -> Network:
+    model = _from_timm(name, weights)
+    if (
+        not hasattr(model, "no_embed_class")
+        or model.pos_embed is None
+        or getattr(model, "rope", None)
+    ):
+        raise UserError(f"{name} is not a plain vision transformer. Use one of DINOv2's.")
+    if (patch := model.patch_embed.patch_size[0]) != stride:
+        raise UserError(f"WSOD.NETWORK.STRIDE is {stride}, but {name} has patches of {patch}.")
+    mean, std = (model.pretrained_cfg[key] for key in ("mean", "std"))
+    return Network([PatchTokens(model)], model.embed_dim, list, 0, None, mean, std)

@@ -13,8 +13,8 @@ from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record, TrueBoxes
 from wsod2_d2.evaluation.evaluator import mean_percent, percent
 from wsod2_d2.evaluation.localisation import corloc
-from wsod2_d2.outputs.drawings import confident, contact_sheet, draw, save_jpeg
-from wsod2_d2.outputs.heat import overlay
+from wsod2_d2.outputs.drawings import contact_sheet, save_jpeg
+from wsod2_d2.outputs.heat import draw_with_heat
 from wsod2_d2.outputs.tables import table
 from wsod2_d2.run_folder import Run
 
@@ -110,7 +110,7 @@ def _draw_sheet(run: Run, records: Sequence[Record], mined: Sequence[Arrays]) ->
     )
     rows = []
     for title, chosen in (("Easiest", pairs[:_SHOWN]), ("Hardest", pairs[::-1][:_SHOWN])):
-        boxed, heated = [], []
+        items = []
         for _, index, place in chosen:
             photo, found = Photo(records[index]["file_name"]), mined[index]
             shown = {
@@ -118,8 +118,6 @@ def _draw_sheet(run: Run, records: Sequence[Record], mined: Sequence[Arrays]) ->
                 "scores": found["meas"][[place]],
                 "classes": np.array(records[index]["tags"])[[place]],
             }
-            boxed.append(draw(photo, shown, run.classes, _CELL))
-            plain = draw(photo, confident(shown, np.inf), run.classes, _CELL)
-            heated.append(overlay(plain, found["heat"][place]))
-        rows += [(f"{title}: mined box and mEAS", boxed), ("Heat map", heated)]
+            items.append((photo, shown, found["heat"][place]))
+        rows += draw_with_heat(f"{title}: mined box and mEAS", items, run.classes, _CELL)
     save_jpeg(contact_sheet(rows, _CELL), run.root / "drawings" / "easiest_and_hardest.jpg")

@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from wsod2_d2.data.images import bounded
+from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.images import Photo, bounded
+from wsod2_d2.outputs.drawings import draw
 
 _THUMBNAIL_SIDE = 64
 
@@ -18,6 +20,15 @@ def thumbnails(heats: Sequence[np.ndarray]) -> np.ndarray:
     return np.rint(np.clip(small, 0, 1) * 255).astype(np.uint8)
 
 
-def overlay(image: Image.Image, thumbnail: np.ndarray) -> Image.Image:
-    colours = cv2.applyColorMap(cv2.resize(thumbnail, image.size), cv2.COLORMAP_INFERNO)
-    return Image.blend(image, Image.fromarray(colours[..., ::-1].copy()), 0.7)
+def draw_with_heat(
+    title: str, items: Sequence[tuple[Photo, Arrays, np.ndarray]], classes: Sequence[str], cell: int
+) -> list[tuple[str, list[Image.Image]]]:
+    """Two rows for a contact sheet, from each (photo, detections, thumbnail)."""
+    boxed = [draw(photo, found, classes, cell) for photo, found, _ in items]
+    heated = []
+    for (photo, _, thumbnail), size in zip(items, (image.size for image in boxed), strict=True):
+        colours = cv2.applyColorMap(cv2.resize(thumbnail, size), cv2.COLORMAP_INFERNO)[..., ::-1]
+        heated.append(
+            Image.fromarray((0.3 * photo.pixels(size[::-1]) + 0.7 * colours).astype("u1"))
+        )
+    return [(title, boxed), ("Heat map", heated)]

@@ -52,7 +52,7 @@ def write_labels(
         staging = Path(temporary)
         (staging / layout.photos).mkdir(parents=True)
         photos = []
-        rows = zip(records, _distinct_names(records), found, strict=True)
+        rows = zip(records, distinct_names(records), found, strict=True)
         for record, name, objects in progress(rows, "Writing labels", len(records)):
             photo = Photo(record["file_name"])
             _copy_upright(photo, staging / layout.photos / f"{name}.jpg")
@@ -85,7 +85,7 @@ def check_destination(
             raise UserError(f"{out} is among the photos in {folder}. Choose a folder outside it.")
 
 
-def _distinct_names(records: Sequence[Record]) -> list[str]:
+def distinct_names(records: Sequence[Record]) -> list[str]:
     """Each photo's own stem, numbered where a disk that ignores case would find two the same."""
     names, taken = [], {"classes"}  # YOLO's labels lie beside classes.txt
     repeats: Counter[str] = Counter()

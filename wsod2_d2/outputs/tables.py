@@ -28,3 +28,9 @@ def results_table(result: dict[str, Any]) -> str:
         notes.append(printable(f"Not trained, and left out: {', '.join(unknown)}"))
     rows.append(("mean (mAP, CorLoc)", result["mAP"], result["CorLoc"]))
     return "\n".join([table(("class", "AP", "CorLoc"), rows), *notes])
+
+
+def recall_table(recall: dict[str, dict[int, float]]) -> str:
+    counts = next(iter(recall.values()))
+    rows = [(level, *by_count.values()) for level, by_count in recall.items()]
+    return table(("recall with", *map(str, counts)), rows, decimals=3)

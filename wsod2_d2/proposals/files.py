@@ -50,8 +50,12 @@ def read_proposals(path: Path, records: Sequence[Record]) -> list[Arrays]:
 
 
 def write_proposals(path: Path, records: Sequence[Record], proposals: Sequence[Arrays]) -> None:
-    """Keyed by content, so that the file holds however the photos are renamed or moved."""
-    by_digest = {Photo(r["file_name"]).digest: x for r, x in zip(records, proposals, strict=True)}
+    """Keyed by content, so that the file holds however the photos are renamed or moved.
+
+    A file of ours at `path` keeps its other photos. Any other file there is an error.
+    """
+    by_digest = ProposalFile(path).entries() if path.exists() else {}
+    by_digest |= {Photo(r["file_name"]).digest: x for r, x in zip(records, proposals, strict=True)}
     entries = by_digest.values()
     arrays: Arrays = {
         "digests": np.frombuffer(" ".join(by_digest).encode(), np.uint8),
@@ -81,6 +85,9 @@ class ProposalFile:
             if spans[digest].start == spans[digest].stop:  # safetensors refuses an empty slice
                 return {"boxes": np.zeros((0, 4), np.float32), "scores": np.zeros(0, np.float32)}
             return {name: file.get_slice(name)[spans[digest]] for name in ("boxes", "scores")}
+
+    def entries(self) -> dict[str, Arrays]:
+        return {digest: found for digest in self._opened[1] if (found := self.get(digest))}
 
     @functools.cached_property
     def _opened(self) -> tuple[Any, dict[str, slice]]:

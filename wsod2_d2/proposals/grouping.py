@@ -41,12 +41,25 @@ def segment_histograms(labels: np.ndarray, bins: np.ndarray, bin_count: int) -> 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _similarity(
-    boxes: np.ndarray, sizes: np.ndarray, histograms: np.ndarray, a: int, b: int, pixels: int
+    boxes: np.ndarray,
+    sizes: np.ndarray,
+    descriptors: np.ndarray,
+    size_power: float,
+    a: int,
+    b: int,
+    pixels: int,
 ) -> float:
-    """Eq. 6: histogram intersection, plus the size and fill terms."""
+    if size_power >= 0:
+        dot = first = second = np.float32(0)
+        for i in range(descriptors.shape[1]):
+            dot += descriptors[a, i] * descriptors[b, i]
+            first += descriptors[a, i] * descriptors[a, i]
+            second += descriptors[b, i] * descriptors[b, i]
+        cosine = dot / np.sqrt(max(first * second, 1e-12))
+        return (cosine - 1) * (sizes[a] * sizes[b] / (sizes[a] + sizes[b])) ** size_power
     shared = np.float32(0)
-    for i in range(histograms.shape[1]):
-        shared += min(histograms[a, i], histograms[b, i])
+    for i in range(descriptors.shape[1]):
+        shared += min(descriptors[a, i], descriptors[b, i])
     width = max(boxes[a, 2], boxes[b, 2]) - min(boxes[a, 0], boxes[b, 0])
     height = max(boxes[a, 3], boxes[b, 3]) - min(boxes[a, 1], boxes[b, 1])
     size = 1 - (sizes[a] + sizes[b]) / pixels
@@ -56,22 +69,32 @@ def _similarity(
 
 @njit(cache=True, nogil=True)
 def group(
-    boxes: np.ndarray, sizes: np.ndarray, histograms: np.ndarray, pairs: np.ndarray
+    boxes: np.ndarray,
+    sizes: np.ndarray,
+    descriptors: np.ndarray,
+    pairs: np.ndarray,
+    size_power: float = -1.0,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Merge the most similar neighbours until one region is left.
+
+    By default `descriptors` are histograms, compared by Eq. 6: their intersection, plus the size and
+    fill terms. With a `size_power` they are mean features, and a merge of sizes a and b costs
+    (1 - cosine) (ab / (a + b)) ** size_power.
 
     Returns the box, size and parent of all 2S - 1 regions. The last is its own parent.
     """
     leaves, pixels = len(sizes), sizes.sum()
     boxes = np.concatenate((boxes, boxes[1:]))
     sizes = np.concatenate((sizes, sizes[1:]))
-    histograms = np.concatenate((histograms, histograms[1:]))
+    descriptors = np.concatenate((descriptors, descriptors[1:]))
     parents = np.arange(len(sizes))
     ends, other_ends = pairs[:, 0].copy(), pairs[:, 1].copy()
     live = len(pairs)
     similarities = np.empty(live)
     for e in range(live):
-        similarities[e] = _similarity(boxes, sizes, histograms, ends[e], other_ends[e], pixels)
+        similarities[e] = _similarity(
+            boxes, sizes, descriptors, size_power, ends[e], other_ends[e], pixels
+        )
     linked_to = np.full(len(sizes), -1)
 
     for new in range(leaves, len(sizes)):
@@ -83,8 +106,10 @@ def group(
             boxes[new, i] = min(boxes[a, i], boxes[b, i])
             boxes[new, i + 2] = max(boxes[a, i + 2], boxes[b, i + 2])
         share = np.float32(sizes[a] / sizes[new])
-        for i in range(histograms.shape[1]):
-            histograms[new, i] = histograms[b, i] + share * (histograms[a, i] - histograms[b, i])
+        for i in range(descriptors.shape[1]):
+            descriptors[new, i] = descriptors[b, i] + share * (
+                descriptors[a, i] - descriptors[b, i]
+            )
 
         linked_to[new] = new
         for e in range(live - 1, -1, -1):
@@ -98,5 +123,7 @@ def group(
             else:
                 linked_to[neighbour] = new
                 ends[e], other_ends[e] = neighbour, new
-                similarities[e] = _similarity(boxes, sizes, histograms, neighbour, new, pixels)
+                similarities[e] = _similarity(
+                    boxes, sizes, descriptors, size_power, neighbour, new, pixels
+                )
     return boxes, sizes, parents

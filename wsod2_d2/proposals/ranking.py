@@ -1,21 +1,35 @@
-"""Ranking boxes by how many others agree with them."""
+"""Ranking the regions of some hierarchies by how many others agree with them."""
 
 import numpy as np
 from numba import njit
+
+from wsod2_d2.ops.boxes import areas as box_areas
+
+# The boxes, sizes and parents of a hierarchy's regions
+Tree = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _AGREEMENT_FROM = 0.6  # IoU from which one box votes for another
 _FADE_FROM, _FADE_TO = 0.5, 0.95  # IoUs between which a ranked box pushes another down
 
 
-def rank_by_votes(
-    boxes: np.ndarray, votes: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+def rank_regions(trees: list[Tree], count: int, min_side: float) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` distinct boxes and their falling scores. Large, well-backed boxes lead."""
+    boxes = np.concatenate([boxes for boxes, _, _ in trees])
+    large = (boxes[:, 2:] - boxes[:, :2]).min(1) >= min_side
+    boxes, votes = boxes[large], np.concatenate([_votes(*tree) for tree in trees])[large]
     keys = np.ascontiguousarray(boxes, np.uint16).view(np.uint64).ravel()
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     boxes = boxes[first].astype(np.float32)
     order, scores = _rank(boxes.T.copy(), np.bincount(inverse, votes).astype(np.float32), count)
     return boxes[order], scores
+
+
+def _votes(boxes: np.ndarray, sizes: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """A region counts for more when it fills its box, and the next merge changes that box a lot."""
+    area = box_areas(boxes)
+    growth = np.minimum(area[parents] / area, 2)
+    growth[-1] = 2
+    return (np.log(growth) + 0.01) * np.sqrt(sizes / area)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

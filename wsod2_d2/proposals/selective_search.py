@@ -3,10 +3,9 @@
 import cv2
 import numpy as np
 
-from wsod2_d2.ops.boxes import areas
 from wsod2_d2.ops.segmentation import PixelGraph, segment_extents
 from wsod2_d2.proposals.grouping import group, neighbouring_pairs, segment_histograms
-from wsod2_d2.proposals.ranking import rank_by_votes
+from wsod2_d2.proposals.ranking import Tree, rank_regions
 
 _COLOUR_SPACES = (cv2.COLOR_RGB2HSV_FULL, cv2.COLOR_RGB2Lab)
 _SCALES = (50, 100, 150, 300)
@@ -19,13 +18,10 @@ def selective_search(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Boxes [N, 4] and falling scores [N] for an RGB image."""
     trees = [tree for space in _COLOUR_SPACES for tree in _trees(cv2.cvtColor(image, space))]
-    boxes = np.concatenate([boxes for boxes, _, _ in trees])
-    votes = np.concatenate([_votes(*tree) for tree in trees])
-    large = (boxes[:, 2:] - boxes[:, :2]).min(1) >= min_side
-    return rank_by_votes(boxes[large], votes[large], count)
+    return rank_regions(trees, count, min_side)
 
 
-def _trees(image: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _trees(image: np.ndarray) -> list[Tree]:
     graph = PixelGraph(image, 0.8, diagonals=False)
     colour_bins, texture_bins = _colour_bins(image), _texture_bins(image)
     trees = []
@@ -53,11 +49,3 @@ def _texture_bins(image: np.ndarray) -> np.ndarray:
     slopes = np.concatenate([slopes, -slopes], axis=2) * (_TEXTURE_BINS / _STRONG_GRADIENT)
     bins = np.clip(slopes, 0, _TEXTURE_BINS - 1).astype(np.uint8)
     return bins + np.arange(24, dtype=np.uint8) * _TEXTURE_BINS
-
-
-def _votes(boxes: np.ndarray, sizes: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """A region counts for more when it fills its box, and the next merge changes that box a lot."""
-    area = areas(boxes)
-    growth = np.minimum(area[parents] / area, 2)
-    growth[-1] = 2
-    return (np.log(growth) + 0.01) * np.sqrt(sizes / area)

@@ -19,11 +19,24 @@ Outputs = dict[str, Tensor]
 Losses = dict[str, Tensor]
 
 
+def selection_from_config(cfg: CfgNode) -> Selection:
+    heads, test = cfg.MODEL.ROI_HEADS, cfg.TEST
+    thresholds = heads.NMS_THRESH_TEST, heads.SCORE_THRESH_TEST
+    return Selection(*thresholds, test.DETECTIONS_PER_IMAGE, test.VOTING.IOU, test.VOTING.POWER)
+
+
+def tag_mask(target: Instances, classes: int) -> Tensor:
+    tags = target.gt_classes
+    return tags.new_zeros(classes, dtype=torch.bool).index_fill_(0, tags, True)
+
+
 class WeakROIHeads(nn.Module, ABC):
     """Linear predictors on region features, called as Detectron2's `ROIHeads` are.
 
     A method adds its predictors, and says what one image's losses and predictions are.
     """
+
+    trains_on_new_boxes = False  # which have no cached features
 
     @configurable
     def __init__(
@@ -49,9 +62,7 @@ class WeakROIHeads(nn.Module, ABC):
             "num_classes": heads.NUM_CLASSES,
             "regions": RegionFeatures(cfg, input_shape[in_feature]),
             "score_prior": cfg.WSOD.REGIONS.SCORE_PRIOR,
-            "selection": Selection(
-                heads.NMS_THRESH_TEST, heads.SCORE_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE
-            ),
+            "selection": selection_from_config(cfg),
         }
 
     @abstractmethod
@@ -112,7 +123,9 @@ class WeakROIHeads(nn.Module, ABC):
 
     def class_scores(self, outputs: Outputs, name: str) -> Tensor:
         """[R, C + 1], from a predictor that has a background column."""
-        scores = outputs[name].softmax(dim=1)
+        return self.with_prior(outputs[name].softmax(dim=1), outputs)
+
+    def with_prior(self, scores: Tensor, outputs: Outputs) -> Tensor:
         return scores * outputs["prior"] ** self.score_prior if self.score_prior else scores
 
     @torch.no_grad()

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from wsod2_d2.mining.assignment import as_probabilities, assign, own_confidence
 from wsod2_d2.mining.seeds import ConfidentBoxes, Miner, TopPercent, find_seeds, top_box
-from wsod2_d2.modeling.losses import weighted_cross_entropy, wsddn_scores
+from wsod2_d2.modeling.losses import weighted_cross_entropy
 from wsod2_d2.modeling.roi_heads.base import Losses, Outputs
 from wsod2_d2.modeling.roi_heads.wsddn import WSDDNROIHeads
 
@@ -65,7 +65,7 @@ class OICRROIHeads(WSDDNROIHeads):
         losses = super().image_losses(outputs, boxes, target)
         with torch.no_grad():
             seen = {name: self.class_scores(outputs, name) for name in self.branches[:-1]}
-            seen["wsddn"] = wsddn_scores(*self.streams(outputs))
+            seen["wsddn"] = self.region_scores(outputs)
             seen["deltas"] = outputs.get("deltas", seen["wsddn"][:, :0])
             # Mining runs on the host. One transfer carries all that it needs.
             joined = torch.cat(list(seen.values()), dim=1).cpu()

@@ -10,7 +10,7 @@ from detectron2.structures import Instances
 from torch import Tensor
 
 from wsod2_d2.modeling.losses import image_loss, wsddn_scores
-from wsod2_d2.modeling.roi_heads.base import Losses, Outputs, WeakROIHeads
+from wsod2_d2.modeling.roi_heads.base import Losses, Outputs, WeakROIHeads, tag_mask
 
 
 @ROI_HEADS_REGISTRY.register()
@@ -37,12 +37,13 @@ class WSDDNROIHeads(WeakROIHeads):
         scale = outputs["prior"] ** self.feature_prior
         return [torch.lerp(self.predictors[name].bias, outputs[name], scale) for name in names]
 
+    def region_scores(self, outputs: Outputs) -> Tensor:
+        return self.with_prior(wsddn_scores(*self.streams(outputs)), outputs)
+
     def image_losses(self, outputs: Outputs, boxes: Tensor, target: Instances) -> Losses:
-        tags = target.gt_classes
-        present = tags.new_zeros(self.num_classes, dtype=torch.bool).index_fill_(0, tags, True)
         classify, detect = self.streams(outputs)
-        present = present.to(classify.device, non_blocking=True)
+        present = tag_mask(target, self.num_classes).to(classify.device, non_blocking=True)
         return {"loss_image": image_loss(classify, detect, present)}
 
     def image_predictions(self, outputs: Outputs, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        return wsddn_scores(*self.streams(outputs)), boxes[:, None]
+        return self.region_scores(outputs), boxes[:, None]

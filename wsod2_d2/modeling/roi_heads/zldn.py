@@ -12,7 +12,6 @@ from detectron2.modeling.sampling import subsample_labels
 from detectron2.structures import Boxes, Instances
 from torch import Tensor
 
-from wsod2_d2.errors import UserError
 from wsod2_d2.mining.pseudo_boxes import label_proposals
 from wsod2_d2.modeling.losses import weighted_cross_entropy, weighted_smooth_l1
 from wsod2_d2.modeling.roi_heads.base import Losses, Outputs, WeakROIHeads
@@ -21,6 +20,8 @@ from wsod2_d2.modeling.roi_heads.base import Losses, Outputs, WeakROIHeads
 @ROI_HEADS_REGISTRY.register()
 class ZLDNROIHeads(WeakROIHeads):
     """Its targets hold `gt_boxes` and `gt_classes`, and may hold `weights` and `admitted`."""
+
+    trains_on_new_boxes = True
 
     @configurable
     def __init__(
@@ -44,8 +45,6 @@ class ZLDNROIHeads(WeakROIHeads):
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
-        if cfg.WSOD.CACHE_FROZEN == "regions":
-            raise UserError("ZLDNROIHeads pool mined boxes: set WSOD.CACHE_FROZEN to maps or none.")
         heads, box_head = cfg.MODEL.ROI_HEADS, cfg.MODEL.ROI_BOX_HEAD
         return super().from_config(cfg, input_shape) | {
             "transform": Box2BoxTransform(box_head.BBOX_REG_WEIGHTS),

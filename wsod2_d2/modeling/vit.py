@@ -1,0 +1,50 @@
+"""A timm vision transformer as a backbone: an image of any size -> a map of patch tokens."""
+
+import torch
+from torch import Tensor, nn
+
+
+class PatchTokens(nn.Module):
+    """Gives what timm's `dynamic_img_size` gives, in operations that ONNX has at any size."""
+
+    def __init__(self, vit: nn.Module) -> None:
+        super().__init__()
+        self.embed, self.blocks, self.norm = vit.patch_embed.proj, vit.blocks, vit.norm
+        tokens = [token for token in (vit.cls_token, vit.reg_token) if token is not None]
+        prefix, positions = torch.cat(tokens, dim=1).detach(), vit.pos_embed.detach()
+        if not vit.no_embed_class:
+            prefix, positions = (
+                prefix + positions[:, : prefix.shape[1]],
+                positions[:, prefix.shape[1] :],
+            )
+        self.register_buffer("prefix", prefix)
+        self.register_buffer("positions", positions.reshape(*vit.patch_embed.grid_size, -1).clone())
+
+    def forward(self, images: Tensor) -> Tensor:
+        # On a CPU, the fused kernel gains nothing from bfloat16, and plain products do.
+        fused = images.device.type != "cpu" or not torch.is_autocast_enabled("cpu")
+        for block in self.blocks:
+            block.attn.fused_attn = fused
+        patches = self.embed(images).permute(0, 2, 3, 1)
+        count, height, width, channels = patches.shape
+        with torch.autocast(images.device.type, enabled=False):
+            rows = _resampler(height, self.positions.shape[0], images.device)
+            columns = _resampler(width, self.positions.shape[1], images.device)
+            positions = columns @ (rows @ self.positions.flatten(1)).reshape(height, -1, channels)
+        tokens = (patches + positions).flatten(1, 2)
+        tokens = self.norm(
+            self.blocks(torch.cat([self.prefix.expand(count, -1, -1), tokens], dim=1))
+        )
+        return (
+            tokens[:, self.prefix.shape[1] :].reshape(count, height, width, -1).permute(0, 3, 1, 2)
+        )
+
+
+def _resampler(new: int, old: int, device: torch.device) -> Tensor:
+    """[new, old]: antialiased bicubic interpolation, as a matrix."""
+    centres = torch.arange(new, device=device).float() + 0.5
+    step = old / (centres[-1:] + 0.5)
+    x = (torch.arange(old, device=device).float() + 0.5 - centres[:, None] * step).abs() / step.clamp(min=1)
+    near, far = (1.5 * x - 2.5) * x * x + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2
+    weights = torch.where(x < 1, near, far * (x < 2))
+    return weights / weights.sum(dim=1, keepdim=True)
