@@ -4,3 +4,5 @@ OUTPUT_DIR: output/wsddn_voc
 MODEL:
   ROI_HEADS:
     NAME: WSDDNROIHeads
+WSOD:
+  MIN_SCORE: 0.1  # a class's scores sum to 1 at most

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,7 +165,7 @@ def test_an_odd_class_name_stays_text(table, tmp_path, capsys):
 
 def test_bad_photos_are_listed_first_or_skipped_and_recorded(table, tmp_path):
     (tmp_path / "cut.jpg").write_bytes(
-        open(load_dataset("voc_2012_val").records[0]["file_name"], "rb").read()[:900]
+        Path(load_dataset("voc_2012_val").records[0]["file_name"]).read_bytes()[:900]
     )
     table.write_text(
         table.read_text(encoding="utf-8") + "\ncut.jpg,tent\ngone.jpg,tent", encoding="utf-8"

@@ -28,8 +28,8 @@ def add_wsod_config(cfg: CfgNode) -> None:
     cfg.TEST.VOTING.POWER = 1.0
 
     wsod = cfg.WSOD = CfgNode()
-    # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), "fast", or "retrain" (a
-    # Fast R-CNN on TEACHER's boxes).
+    # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), "fast", or "retrain"
+    # (a Fast R-CNN on TEACHER's boxes).
     wsod.RECIPE = "end-to-end"
     # A finished run: the one to retrain from, or a WSDDN that stands in for ZLDN's first stage.
     wsod.TEACHER = ""
@@ -135,14 +135,14 @@ def add_wsod_config(cfg: CfgNode) -> None:
 
     wsod.FAST = CfgNode()
     # The heat maps' priors: that the border is background, and that objects are no larger than
-    # they must be. Raise AREA_WEIGHT if boxes take in the surroundings; lower it if they sit on parts.
+    # they must be. Raise AREA_WEIGHT if boxes take in the surroundings; lower it for parts.
     wsod.FAST.BORDER_WEIGHT = 8.0
     wsod.FAST.AREA_WEIGHT = 1.0
     # Rounds of spreading heat between patches that look alike.
     wsod.FAST.DIFFUSIONS = 2
     # Take the heat from a small network that learns the probe's diffused maps.
     wsod.FAST.STUDENT = True
-    # A seed is a part of the map above this share of its peak, with this share of the largest's area.
+    # A seed is a part of the map above this share of its peak, and this share of the largest part.
     wsod.FAST.SEED_THRESHOLD = 0.42
     wsod.FAST.SEED_SHARE = 0.2
     # How often a training photo gets a copy of one object pasted beside it.

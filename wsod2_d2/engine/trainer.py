@@ -1,4 +1,4 @@
-"""Detectron2's training loop, with accumulation, mixed precision on any device, and exact resume."""
+"""Detectron2's training loop, with accumulation, mixed precision anywhere, and exact resume."""
 
 import contextlib
 import signal

@@ -97,7 +97,7 @@ class Zigzag:
             )
 
     def curriculum(self, fold: int) -> list[Record]:
-        """The tagged records with their boxes: as first mined, or after model `fold` relocalised."""
+        """The tagged records' boxes: as first mined, or after model `fold` relocalised."""
         first = list(stored_results(self.run.stage("mine")))
         classes = [np.array(record["tags"]) for record in self.tagged]
         ease = np.concatenate([found[self.options.DIFFICULTY] for found in first])

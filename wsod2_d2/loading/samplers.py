@@ -34,7 +34,7 @@ class EpochSampler(Sampler[int]):
 class CurriculumSampler(EpochSampler):
     """ZLDN's easy-first order. Give the loader this sampler and its `records`.
 
-    Each fold has its own copy of the records that it admits, and the fold follows from the position.
+    Each fold has its own copy of the records that it admits, and the position decides the fold.
     Nothing changes while training, so loader workers and other ranks cannot fall out of step.
     """
 

@@ -25,7 +25,7 @@ def assign(boxes: np.ndarray, seeds: Seeds, background: int, min_iou: float) -> 
 
 
 def as_probabilities(wsddn_scores: np.ndarray, tags: np.ndarray) -> np.ndarray:
-    """WSDDN's [R, C] scores, which sum to at most 1 a class, as [R, C + 1] confidences for Eq. 5."""
+    """WSDDN's [R, C] scores, which sum to at most 1 a class, as [R, C + 1] values for Eq. 5."""
     peaks = wsddn_scores.max(axis=0, initial=np.finfo(np.float32).tiny)
     scaled = wsddn_scores / peaks
     return np.column_stack([scaled, 1 - scaled[:, tags].max(axis=1, initial=0)])

@@ -39,8 +39,8 @@ class PretrainedBackbone(Backbone):
 def build_pretrained_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> PretrainedBackbone:
     if cfg.INPUT.FORMAT != "RGB" or any(cfg.MODEL.PIXEL_MEAN) or set(cfg.MODEL.PIXEL_STD) != {1}:
         raise UserError(
-            "This backbone normalises its own input. "
-            "Set INPUT.FORMAT to RGB, MODEL.PIXEL_MEAN to [0, 0, 0] and MODEL.PIXEL_STD to [1, 1, 1]."
+            "This backbone normalises its own input. Set INPUT.FORMAT to RGB, "
+            "MODEL.PIXEL_MEAN to [0, 0, 0] and MODEL.PIXEL_STD to [1, 1, 1]."
         )
     return PretrainedBackbone(
         _network(cfg), stride=cfg.WSOD.NETWORK.STRIDE, freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT

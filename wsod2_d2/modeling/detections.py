@@ -37,7 +37,7 @@ class Selection:
     voting_power: float = 1.0
 
     def voted(self, scored: Scored, proposals: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """These boxes, each moved to the weighted mean of those that overlap it, if voting is on."""
+        """These boxes. With voting, each moves to the weighted mean of those that overlap it."""
         boxes = scored.boxes_for(proposals, classes)
         if not self.voting_iou:
             return boxes

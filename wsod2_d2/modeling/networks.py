@@ -43,8 +43,8 @@ def build_network(name: str, weights: str, stride: int) -> Network:
     if family.startswith("resnet"):
         return _resnet(name, weights)
     raise UserError(
-        f"WSOD.NETWORK.NAME is {name!r}. Choose vgg16.tv_in1k, alexnet, or one of timm's ResNets or "
-        "vision transformers, such as resnet50.a1_in1k."
+        f"WSOD.NETWORK.NAME is {name!r}. Choose vgg16.tv_in1k, alexnet, or one of timm's "
+        "ResNets or vision transformers, such as resnet50.a1_in1k."
     )
 
 

@@ -44,7 +44,9 @@ def _resampler(new: int, old: int, device: torch.device) -> Tensor:
     """[new, old]: antialiased bicubic interpolation, as a matrix."""
     centres = torch.arange(new, device=device).float() + 0.5
     step = old / (centres[-1:] + 0.5)
-    x = (torch.arange(old, device=device).float() + 0.5 - centres[:, None] * step).abs() / step.clamp(min=1)
+    x = (
+        torch.arange(old, device=device).float() + 0.5 - centres[:, None] * step
+    ).abs() / step.clamp(min=1)
     near, far = (1.5 * x - 2.5) * x * x + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2
     weights = torch.where(x < 1, near, far * (x < 2))
     return weights / weights.sum(dim=1, keepdim=True)

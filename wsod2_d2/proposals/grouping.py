@@ -77,7 +77,7 @@ def group(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Merge the most similar neighbours until one region is left.
 
-    By default `descriptors` are histograms, compared by Eq. 6: their intersection, plus the size and
+    By default `descriptors` are histograms, compared by Eq. 6: their intersection, plus size and
     fill terms. With a `size_power` they are mean features, and a merge of sizes a and b costs
     (1 - cosine) (ab / (a + b)) ** size_power.
 

@@ -147,7 +147,7 @@ class LightROIHeads(nn.Module):
         return proposals, soft_detection_losses(logits, deltas, wanted, classes, overlaps)
 
     def refine(self, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """A [C, H, W] map and [R, 4] boxes in pixels -> scores [R, C] and boxes, regressed twice."""
+        """A [C, H, W] map and [R, 4] pixel boxes -> scores [R, C] and boxes, regressed twice."""
         maps, boxes = self.head.embed(features.permute(1, 2, 0)[None]), boxes / self.stride
         scores = []
         for _ in range(2):

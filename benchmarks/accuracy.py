@@ -1,0 +1,116 @@
+"""The fast recipe on VOC 2007, and on sets cut from it. Run it again to go on where it stopped.
+
+DETECTRON2_DATASETS=... ./run python benchmarks/accuracy.py voc|scenes|cost OUT [KEY VALUE...]
+
+voc     trainval to test, with three seeds
+scenes  50 photos each of six classes with surroundings of their own, from train; scored on val
+cost    a whole run on 1,000 photos with an empty cache, against the backbone's time on them
+"""
+
+import argparse
+import random
+import resource
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.modeling import build_model
+
+from wsod2_d2 import WeakDatasetMapper, load_dataset
+from wsod2_d2.data.records import Record, TaggedDataset
+from wsod2_d2.engine.jobs import train_run
+from wsod2_d2.engine.launch import as_command
+from wsod2_d2.modeling.hardware import available_device
+from wsod2_d2.outputs.tables import table
+from wsod2_d2.run_folder import Run
+from wsod2_d2.settings import changed, find_config, load_config
+
+SCENE_CLASSES = ["aeroplane", "bird", "boat", "sheep", "train", "tvmonitor"]
+
+
+def register(name: str, dataset: TaggedDataset, records: list[Record]) -> str:
+    def annotated(record: Record) -> Record:
+        truth = dataset.truth[record["image_id"]]
+        rows = zip(truth.boxes.tolist(), truth.classes.tolist(), truth.ignored, strict=True)
+        return record | {
+            "annotations": [{"bbox": b, "category_id": c, "difficult": d} for b, c, d in rows]
+        }
+
+    DatasetCatalog.register(name, lambda: [annotated(record) for record in records])
+    MetadataCatalog.get(name).thing_classes = dataset.classes
+    return name
+
+
+def train(cfg: Any, out: Path, values: dict[str, Any]) -> Run:
+    return train_run(changed(cfg, {"OUTPUT_DIR": str(out), **values}), resume=True)
+
+
+def show(runs: dict[str, Run]) -> None:
+    """AP on each run's first test set, and CorLoc on its last."""
+    columns = {}
+    for name, run in runs.items():
+        first, last = (run.results()[run.cfg.DATASETS.TEST[i]] for i in (0, -1))
+        columns[f"AP{name}"] = [*(x["AP"] for x in first["per_class"].values()), first["mAP"]]
+        columns[f"CorLoc{name}"] = [
+            *(x["CorLoc"] for x in last["per_class"].values()),
+            last["CorLoc"],
+        ]
+    print(table(["class", *columns], zip([*run.classes, "mean"], *columns.values(), strict=True)))
+
+
+def voc(cfg: Any, out: Path) -> None:
+    show({f" {seed}": train(cfg, out / f"seed-{seed}", {"SEED": seed}) for seed in range(3)})
+
+
+def scenes(cfg: Any, out: Path) -> None:
+    rng, names = random.Random(0), []
+    for split in ("train", "val"):
+        dataset = load_dataset(f"voc_2007_{split}").with_classes(SCENE_CLASSES)
+        chosen: dict[str, Record] = {}
+        for label in range(len(SCENE_CLASSES)):
+            left = [
+                r for r in dataset.records if label in r["tags"] and r["image_id"] not in chosen
+            ]
+            chosen |= {r["image_id"]: r for r in rng.sample(left, min(50, len(left)))}
+        names.append(register(f"scenes_{split}", dataset, [chosen[key] for key in sorted(chosen)]))
+    show({"": train(cfg, out, {"DATASETS.TRAIN": names[:1], "DATASETS.TEST": names[::-1]})})
+
+
+def cost(cfg: Any, out: Path) -> None:
+    dataset = load_dataset("voc_2007_trainval")
+    records = dataset.records[::5][:1000]
+    data = [register("thousand", dataset, records)]
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out) as folder:
+        started = time.perf_counter()
+        cold = {"WSOD.CACHE_DIR": f"{folder}/cache", "DATASETS.TRAIN": data, "DATASETS.TEST": data}
+        train(cfg, Path(folder, "run"), cold)
+        whole = time.perf_counter() - started
+    model, mapper = build_model(cfg).for_inference(), WeakDatasetMapper(cfg, False)
+    images = [mapper(r)["image"][None].to(model.device).float() for r in records[::10]]
+    with torch.no_grad(), model.autocast():
+        started = time.perf_counter()
+        for image in images:
+            model.backbone(image)["features"].cpu()
+        forward = (time.perf_counter() - started) * len(records) / len(images)
+    print(f"Whole run {whole:.0f} s, backbone {forward:.0f} s: {whole / forward:.2f} times.")
+
+
+def main() -> None:
+    known = {benchmark.__name__: benchmark for benchmark in (voc, scenes, cost)}
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("benchmark", choices=list(known))
+    parser.add_argument("out", type=Path)
+    parser.add_argument("keys", nargs="*")
+    args = parser.parse_args()
+    with as_command():
+        device = ["MODEL.DEVICE", available_device("cuda")]
+        known[args.benchmark](load_config(find_config("fast"), device + args.keys), args.out)
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+# The twin of environment.yml that `./run` takes where nvidia-smi lists a card.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - detectron2=0.6=cuda*
+  - py-opencv
+  - libopencv=*=headless*
+  - numba
+  - timm
+  - safetensors
+  - defusedxml
+  - filelock
+  - jinja2
+  - scipy
+  - tabulate
+  - onnx
+  - onnxruntime
+  - pip
+  # Development
+  - pytest
+  - scikit-image
+  - ruff
+  - mypy
+  - types-pyyaml

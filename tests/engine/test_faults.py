@@ -1,0 +1,78 @@
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+import torch
+from helpers import assert_same_weights, command, run_command, tiny
+
+from wsod2_d2.engine.checkpoints import Checkpoints
+from wsod2_d2.engine.jobs import train_run
+from wsod2_d2.errors import UserError
+
+LONG = {"SOLVER.MAX_ITER": 120, "SOLVER.CHECKPOINT_PERIOD": 5, "WSOD.REPORT": False}
+
+
+def start_training(folder, overrides, *flags):
+    """In a process group of its own, and returned once it has saved a checkpoint."""
+    arguments = command("wsod2_voc", LONG | {"OUTPUT_DIR": folder} | overrides, "--resume", *flags)
+    process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    deadline = time.monotonic() + 300
+    while not list(folder.rglob("checkpoint_*")):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+    return process, arguments
+
+
+@pytest.mark.parametrize(
+    "number, flags",
+    [
+        (signal.SIGINT, ()),
+        (signal.SIGTERM, ()),
+        (signal.SIGKILL, ()),
+        (signal.SIGINT, ("--num-gpus", "2")),
+    ],
+)
+def test_a_signal_costs_nothing(number, flags, tmp_path):
+    workers = {"DATALOADER.NUM_WORKERS": 1}
+    process, arguments = start_training(tmp_path / "stopped", workers, *flags)
+    os.killpg(process.pid, number)
+    # The pipe closes only when every worker has ended.
+    printed = process.communicate(timeout=120)[1]
+    assert not (tmp_path / "stopped" / "models").exists()
+    if number != signal.SIGKILL:
+        assert process.returncode == 130 and "--resume" in printed and "Traceback" not in printed
+    run_command(arguments)
+    run_command(command("wsod2_voc", LONG | {"OUTPUT_DIR": tmp_path / "straight"}, *flags))
+    assert_same_weights(tmp_path / "straight", tmp_path / "stopped")
+
+
+def test_two_machines_share_one_run(tmp_path):
+    flags = "--num-machines", "2", "--dist-url", f"file://{tmp_path}/meeting", "--machine-rank"
+    run = {"OUTPUT_DIR": tmp_path / "two", "WSOD.NETWORK.DROPOUT": 0.0}
+    with subprocess.Popen(command("wsod2_voc", run, *flags, "1")) as second:
+        assert "2 x CPU" in run_command(command("wsod2_voc", run, *flags, "0")).stderr
+    assert second.returncode == 0
+    train_run(tiny("wsod2_voc", run | {"OUTPUT_DIR": str(tmp_path / "one")}))
+    assert_same_weights(tmp_path / "one", tmp_path / "two", 1e-5)
+
+
+def test_more_gpus_than_there_are_accumulate_in_one_process(tmp_path):
+    arguments = command(
+        "wsod2_voc", {"OUTPUT_DIR": tmp_path, "MODEL.DEVICE": "cuda"}, "--num-gpus", "4"
+    )
+    printed = run_command(arguments, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).stderr
+    assert "gradients accumulate" in printed and "1 x CPU" in printed
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path):
+    checkpoints = Checkpoints(tmp_path)
+    for step in (1, 2, 3):
+        checkpoints.save(step, {"step": step, "weights": torch.zeros(1000)})
+    older, newer = sorted(tmp_path.iterdir())
+    newer.write_bytes(newer.read_bytes().replace(bytes(2000), b"\1" * 2000))
+    assert checkpoints.load_latest()["step"] == 2
+    older.write_bytes(older.read_bytes()[:-50])
+    with pytest.raises(UserError, match="No checkpoint .* is whole"):
+        checkpoints.load_latest()
