@@ -24,3 +24,4 @@ dependencies:
   - ruff
   - mypy
   - types-pyyaml
+  - types-tabulate

@@ -4,6 +4,8 @@ OUTPUT_DIR: output/zldn_voc_cpu
 MODEL:
   BACKBONE:
     FREEZE_AT: 7
+  ROI_HEADS:
+    BATCH_SIZE_PER_IMAGE: 16
 DATALOADER:
   NUM_WORKERS: 0
 INPUT:
@@ -13,13 +15,12 @@ INPUT:
   MAX_SIZE_TEST: 500
 TEST:
   VOTING:
-    IOU: 0.3
-    POWER: 0.5
+    IOU: 0.5
 SOLVER:
   IMS_PER_PASS: 4
   OPTIMIZER: adamw
-  BASE_LR: 0.001
-  EPOCHS: 4
+  BASE_LR: 0.0003
+  EPOCHS: 12
 WSOD:
   CACHE_FROZEN: regions
   NETWORK:
@@ -30,6 +31,7 @@ WSOD:
     SCORE_PRIOR: 0.35
   ZLDN:
     NEGATIVE_IOU: 0.0
+    HEAT_THRESHOLD: 0.3
   PROPOSALS:
     METHOD: selective-search
     COUNT: 200
@@ -39,11 +41,8 @@ WSOD:
       INPUT:
         MIN_SIZE_TRAIN: [375]
         MAX_SIZE_TRAIN: 500
-      TEST:
-        VOTING:
-          IOU: 0.0
       SOLVER:
-        EPOCHS: 20
+        EPOCHS: 14
         STEPS: [60000]
       WSOD:
         REGIONS:

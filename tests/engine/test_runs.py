@@ -10,6 +10,7 @@ from helpers import assert_same_weights, command, run_command, tiny, weights_of
 
 from wsod2_d2 import Detector
 from wsod2_d2.cli.train_net import main
+from wsod2_d2.data.scenes import write_scenes
 from wsod2_d2.engine.hooks import AlphaDecayHook
 from wsod2_d2.engine.jobs import evaluate_run, train_run
 from wsod2_d2.engine.trainer import Trainer
@@ -207,3 +208,23 @@ def test_a_config_cannot_run_code(tmp_path):
 )
 def test_alpha_curves(options, step, steps, alpha):
     assert AlphaDecayHook(**options).alpha(step, steps) == pytest.approx(alpha)
+
+
+def test_wsod2_learns_the_scenes_from_scratch(tmp_path, monkeypatch):
+    write_scenes(tmp_path / "VOC2012", {"train": 160, "val": 50})
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    learning = {
+        "MODEL.BACKBONE.FREEZE_AT": 0,
+        "INPUT.MIN_SIZE_TRAIN": (96, 112),
+        "TEST.AUG.MIN_SIZES": (112,),
+        "SOLVER.IMS_PER_PASS": 4,
+        "SOLVER.OPTIMIZER": "adamw",
+        "SOLVER.BASE_LR": 0.0005,
+        "SOLVER.MAX_ITER": 400,
+        "SOLVER.STEPS": (320,),
+        "WSOD.NETWORK.DROPOUT": 0.1,
+        "WSOD.PROPOSALS.COUNT": 40,
+        "WSOD.REGIONS.FEATURE_PRIOR": 0.1,
+    }
+    result = train("wsod2_voc", tmp_path / "run", learning).results()["voc_2012_val"]
+    assert result["mAP"] > 75 and result["CorLoc"] > 75

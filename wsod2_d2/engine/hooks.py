@@ -13,7 +13,7 @@ from wsod2_d2.modeling.masking import mask_regions, random_regions
 _WARMUP_SHARE = 2_000 / 80_000  # the paper's
 
 
-def _roi_heads(model: nn.Module) -> nn.Module:
+def _roi_heads(model: nn.Module) -> Any:
     return getattr(model, "module", model).roi_heads
 
 

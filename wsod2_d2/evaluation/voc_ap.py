@@ -29,7 +29,7 @@ def average_precisions(
         _average_precision(outcomes[group[best_first(scores[group])]], count, eleven_points)
         if count
         else None
-        for group, count in zip(groups, wanted, strict=True)
+        for group, count in zip(groups, wanted.tolist(), strict=True)
     ]
 
 

@@ -49,9 +49,10 @@ class Derived:
             return self._get("proposals", self.proposer.settings, photo, self.proposer)
         if (found := self.file.get(photo.digest)) is None:
             raise UserError(f"{self.file.path} has no proposals for {photo.path}. Import them too.")
-        return {
-            name: array[: self.proposer and self.proposer.count] for name, array in found.items()
-        }
+        if (found["scores"] < 0).any():  # logits; the heads' prior needs scores above 0
+            found["scores"] = scipy.special.expit(found["scores"])
+        count = self.proposer.count if self.proposer else None
+        return {name: array[:count] for name, array in found.items()}
 
     def cue_maps(self, photo: Photo) -> dict[str, Arrays]:
         return {

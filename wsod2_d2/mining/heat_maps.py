@@ -15,8 +15,8 @@ def heat_map(boxes: np.ndarray, scores: np.ndarray, size: Size) -> np.ndarray:
         corners, np.concatenate([scores, scores, -scores, -scores]), (height + 1) * (width + 1)
     )
     # OpenCV's integral image is the two running sums over this difference array.
-    heat = cv2.integral(steps.astype(np.float64, copy=False).reshape(height + 1, width + 1))
-    heat = heat[1:-1, 1:-1]
+    sums = cv2.integral(steps.astype(np.float64, copy=False).reshape(height + 1, width + 1))
+    heat = np.asarray(sums, np.float64)[1:-1, 1:-1]
     heat *= 1 / max(heat.max(), np.finfo(np.float64).tiny)
     return heat
 

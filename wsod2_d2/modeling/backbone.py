@@ -20,6 +20,9 @@ def _network(cfg: CfgNode) -> Network:
 class PretrainedBackbone(Backbone):
     """Takes RGB from 0 to 255, and normalises it as its weights expect."""
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, network: Network, *, stride: int, freeze_at: int) -> None:
         super().__init__()
         self.stages = nn.Sequential(*network.trunk)

@@ -27,12 +27,15 @@ class WeakRCNN(nn.Module):
     batch. Frozen layers can be read from the cache. Test samples may hold several views.
     """
 
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
     @configurable
     def __init__(
         self,
         *,
         backbone: Backbone,
-        roi_heads: nn.Module,
+        roi_heads: Any,
         pixel_mean: Sequence[float] = (0, 0, 0),
         pixel_std: Sequence[float] = (1, 1, 1),
         precision: torch.dtype | None = None,
@@ -162,7 +165,8 @@ class WeakRCNN(nn.Module):
 
 def score_views(models: Sequence[WeakRCNN], sample: Sample) -> list[Scored]:
     """For each model, every proposal's scores and boxes, averaged over the sample's views."""
-    views, by_view = sample.get("views", [sample]), []
+    views = sample.get("views", [sample])
+    by_view: list[list[Scored]] = []
     for view in views:
         if by_view and "proposals" not in view:
             view["proposals"] = as_proposals(views[0]["frozen"], view["view"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torchvision
@@ -53,7 +54,7 @@ def _create(
     weights: str,
     download: Callable[[], State],
     convert: Callable[[State], State] = dict,
-) -> nn.Module:
+) -> Any:
     if weights == "random":
         return make()
     with torch.device("meta"):
@@ -72,7 +73,7 @@ def _vgg(name: str, weights: str, stride: int) -> Network:
         lambda: read_weights(hub_file(f"timm/{name}")),
         _from_timm_vgg,
     )
-    stages: list[list[nn.Module]] = [[]]
+    stages: list[list[Any]] = [[]]
     for layer in list(model.features)[:-1]:
         if isinstance(layer, nn.MaxPool2d):
             stages.append([])
@@ -131,7 +132,7 @@ class _FlattenChannelsLast(nn.Module):
 
 
 def _with_fully_connected_head(
-    model: nn.Module, stages: list[list[nn.Module]], pool_size: int
+    model: Any, stages: list[list[nn.Module]], pool_size: int
 ) -> Network:
     fc6, fc7 = [layer for layer in model.classifier if isinstance(layer, nn.Linear)][:2]
     channels = fc6.in_features // pool_size**2
@@ -149,16 +150,17 @@ def _with_fully_connected_head(
     return Network(trunk, channels, head, fc7.out_features, pool_size)
 
 
-def _from_timm(name: str, weights: str, **options: object) -> nn.Module:
+def _from_timm(name: str, weights: str) -> Any:
     import timm  # takes a second
 
     try:
         description = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
         raise UserError(f"WSOD.NETWORK.NAME is {name!r}, which timm does not know.") from None
+    assert description is not None
     repository = description.hf_hub_id
     return _create(
-        lambda: timm.create_model(name, **options),
+        lambda: timm.create_model(name),
         weights,
         lambda: read_weights(hub_file(repository)),
     )

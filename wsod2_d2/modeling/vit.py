@@ -1,5 +1,7 @@
 """A timm vision transformer as a backbone: an image of any size -> a map of patch tokens."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -7,7 +9,10 @@ from torch import Tensor, nn
 class PatchTokens(nn.Module):
     """Gives what timm's `dynamic_img_size` gives, in operations that ONNX has at any size."""
 
-    def __init__(self, vit: nn.Module) -> None:
+    prefix: Tensor
+    positions: Tensor
+
+    def __init__(self, vit: Any) -> None:
         super().__init__()
         self.embed, self.blocks, self.norm = vit.patch_embed.proj, vit.blocks, vit.norm
         tokens = [token for token in (vit.cls_token, vit.reg_token) if token is not None]

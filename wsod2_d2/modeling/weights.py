@@ -25,7 +25,7 @@ def read_weights(path: str | Path) -> State:
         raise UserError(f"{path} is damaged, or is not a file of plain tensors.") from None
     if not isinstance(state, dict):
         raise UserError(f"{path} does not hold a state dict.")
-    return state.get("model", state.get("state_dict", state))
+    return state.get("model") or state.get("state_dict") or state
 
 
 @functools.cache

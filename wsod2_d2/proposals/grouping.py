@@ -55,7 +55,7 @@ def _similarity(
             dot += descriptors[a, i] * descriptors[b, i]
             first += descriptors[a, i] * descriptors[a, i]
             second += descriptors[b, i] * descriptors[b, i]
-        cosine = dot / np.sqrt(max(first * second, 1e-12))
+        cosine = dot / np.sqrt(first * second + 1e-12)
         return (cosine - 1) * (sizes[a] * sizes[b] / (sizes[a] + sizes[b])) ** size_power
     shared = np.float32(0)
     for i in range(descriptors.shape[1]):

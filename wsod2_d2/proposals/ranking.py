@@ -59,7 +59,7 @@ def _rank(corners: np.ndarray, votes: np.ndarray, count: int) -> tuple[np.ndarra
     ranked = np.empty(len(order), np.float32)
     slope = np.float32(1 / (_FADE_TO - _FADE_FROM))
     for place in range(len(order)):
-        best = scores.argmax()
+        best = int(scores.argmax())
         if scores[best] < 1e-30:
             return order[:place], ranked[:place]
         order[place], ranked[place] = best, scores[best]

@@ -51,7 +51,7 @@ class WeakROIHeads(nn.Module, ABC):
         super().__init__()
         self.in_feature, self.num_classes = in_feature, num_classes
         self.regions, self.selection, self.score_prior = regions, selection, score_prior
-        self.predictors = nn.ModuleDict()
+        self.predictors: Any = nn.ModuleDict()
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class RegionFeatures(nn.Module):
     """Pooling, the box head's frozen layers, the optional rescaling, and its trained layers."""
 
     @configurable
-    def __init__(self, *, pool: RoIPool, box_head: nn.Module, length: float = 0.0) -> None:
+    def __init__(self, *, pool: RoIPool, box_head: Any, length: float = 0.0) -> None:
         super().__init__()
         self.pool, self.box_head, self.length = pool, box_head, length
         self.width: int = box_head.output_shape.channels
