@@ -15,7 +15,7 @@ TEST:
     ENABLED: false
 SOLVER:
   BASE_LR: 0.0001
-  EPOCHS: 12  # STEPS is half of MAX_ITER, so the rate falls after six
+  EPOCHS: 12.0  # STEPS is half of MAX_ITER, so the rate falls after six
 WSOD:
   NETWORK:
     STRIDE: 16

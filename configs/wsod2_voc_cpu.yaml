@@ -22,7 +22,7 @@ SOLVER:
   IMS_PER_PASS: 4
   OPTIMIZER: adamw
   BASE_LR: 0.001
-  EPOCHS: 20
+  EPOCHS: 20.0
   STEPS: [60000]  # three quarters of the way
 WSOD:
   CACHE_FROZEN: regions

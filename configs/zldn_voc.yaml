@@ -18,7 +18,7 @@ WSOD:
         MAX_SIZE_TRAIN: 2000
       SOLVER:
         BASE_LR: 0.001
-        EPOCHS: 0
+        EPOCHS: 0.0
       WSOD:
         NETWORK:
           STRIDE: 8

@@ -20,7 +20,7 @@ SOLVER:
   IMS_PER_PASS: 4
   OPTIMIZER: adamw
   BASE_LR: 0.0003
-  EPOCHS: 12
+  EPOCHS: 12.0
 WSOD:
   CACHE_FROZEN: regions
   NETWORK:
@@ -42,7 +42,7 @@ WSOD:
         MIN_SIZE_TRAIN: [375]
         MAX_SIZE_TRAIN: 500
       SOLVER:
-        EPOCHS: 14
+        EPOCHS: 14.0
         STEPS: [60000]
       WSOD:
         REGIONS:

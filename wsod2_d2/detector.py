@@ -47,7 +47,7 @@ class Detector:
     def load(cls, path: str | Path, changes: dict[str, Any] | None = None) -> "Detector":
         """On a GPU if there is one. `changes` are config keys, as in {"MODEL.DEVICE": "cpu"}."""
         run = Run.open(path)
-        here = {"MODEL.DEVICE": "cuda", "WSOD.CACHE_DIR": "", "WSOD.PROPOSALS.FILE": ""}
+        here = {"MODEL.DEVICE": "cuda", "WSOD.CACHE_DIR": ""}
         cfg = changed(run.cfg, here | (changes or {}))
         cfg = changed(cfg, {"MODEL.DEVICE": available_device(cfg.MODEL.DEVICE)})
         return cls(replace(run, cfg=cfg))

@@ -36,7 +36,9 @@ _CHOICES: dict[str, Any] = {
 _POSITIVE = (
     "INPUT.MIN_SIZE_TRAIN",
     "INPUT.MAX_SIZE_TRAIN",
+    "INPUT.MIN_SIZE_TEST",
     "INPUT.MAX_SIZE_TEST",
+    "TEST.AUG.MIN_SIZES",
     "SOLVER.BASE_LR",
     "SOLVER.MAX_ITER",
     "SOLVER.IMS_PER_BATCH",
@@ -68,6 +70,11 @@ _FRACTIONS = (
     "WSOD.FAST.SEED_THRESHOLD",
     "WSOD.FAST.SEED_SHARE",
     "WSOD.FAST.PASTE",
+)
+_FAST_HEADS = ("HeatMapHeads", "LightROIHeads")
+_SCHEDULE_IN_EPOCHS = (
+    "This config's schedule is in epochs, and SOLVER.MAX_ITER only sets the scale of STEPS and "
+    "WARMUP_ITERS. Change SOLVER.EPOCHS (and STEP_LIMITS, if set) instead."
 )
 _STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN|HEAT)\.")
 # Keys that say where and how fast a run goes, and not what comes of it.
@@ -137,11 +144,13 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
         raise UserError(f"{path} is not a readable config: {error}") from None
     cfg = get_cfg()
     add_wsod_config(cfg)
-    return changed(cfg, values | pairs(overrides))
+    return changed(changed(cfg, values), pairs(overrides))
 
 
 def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
     """A frozen, checked copy of `cfg` with new values for some dotted keys."""
+    if cfg.SOLVER.EPOCHS and "SOLVER.MAX_ITER" in values and "SOLVER.EPOCHS" not in values:
+        raise UserError(_SCHEDULE_IN_EPOCHS)
     cfg = cfg.clone()
     cfg.defrost()
     known = flatten(cfg)
@@ -157,8 +166,8 @@ def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
 
 
 def stage_config(cfg: CfgNode, stage: str) -> CfgNode:
-    """`cfg` with the keys under WSOD.STAGES.<stage> in force."""
-    return changed(cfg, flatten(cfg.WSOD.STAGES.get(stage, {})))
+    """`cfg` with the keys under WSOD.STAGES.<stage> in force. MODEL.WEIGHTS is not passed on."""
+    return changed(cfg, {"MODEL.WEIGHTS": ""} | flatten(cfg.WSOD.STAGES.get(stage, {})))
 
 
 def picked(cfg: CfgNode, prefixes: tuple[str, ...]) -> dict[str, Any]:
@@ -195,6 +204,15 @@ def _check(values: dict[str, Any]) -> None:
                 raise UserError(f"{key} is {value!r}. Choose from: {names}.")
     if values["WSOD.PROPOSALS.METHOD"] == "feature-regions" and values["WSOD.RECIPE"] != "fast":
         raise UserError("Feature regions come from the fast recipe's backbone, and serve it alone.")
+    marks = [*values["SOLVER.STEPS"], values["SOLVER.WARMUP_ITERS"]]
+    if not all(type(n) is int and n >= 0 for n in [*marks, values["DATALOADER.NUM_WORKERS"]]):
+        raise UserError("SOLVER.STEPS, WARMUP_ITERS and NUM_WORKERS take whole numbers from 0.")
+    if values["SOLVER.STEPS"] != sorted(set(values["SOLVER.STEPS"])):
+        raise UserError(f"SOLVER.STEPS must rise, and {values['SOLVER.STEPS']} does not.")
+    if values["SOLVER.EPOCHS"] and max(marks) >= values["SOLVER.MAX_ITER"]:
+        raise UserError(_SCHEDULE_IN_EPOCHS)
+    if values["MODEL.ROI_HEADS.NAME"] in _FAST_HEADS and values["WSOD.RECIPE"] != "fast":
+        raise UserError(f"{values['MODEL.ROI_HEADS.NAME']} serve the fast recipe alone.")
     for key in _POSITIVE:
         if not each(key) or not all(type(v) in (int, float) and v > 0 for v in each(key)):
             raise UserError(f"{key} must be above 0, not {values[key]}.")

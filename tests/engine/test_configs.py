@@ -1,8 +1,11 @@
 import pytest
 import torch
+from detectron2.config import get_cfg
 from helpers import CONFIGS, tiny, weights_of
 
+from wsod2_d2 import add_wsod_config
 from wsod2_d2.engine.jobs import train_run
+from wsod2_d2.errors import UserError
 from wsod2_d2.settings import flatten, load_config, to_yaml
 
 NAMES = sorted(
@@ -44,3 +47,16 @@ def test_a_stored_config_loads_as_it_was(name, tmp_path):
     cfg = load_config(CONFIGS / f"{name}.yaml", ["OUTPUT_DIR", "2024"])
     (tmp_path / "config.yaml").write_text(to_yaml(cfg))
     assert flatten(load_config(tmp_path / "config.yaml")) == flatten(cfg)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_detectron2_loads_it_the_same(name):
+    cfg = get_cfg()
+    add_wsod_config(cfg)
+    cfg.merge_from_file(str(CONFIGS / f"{name}.yaml"))
+    assert flatten(cfg) == flatten(load_config(CONFIGS / f"{name}.yaml"))
+
+
+def test_max_iter_cannot_silently_bend_a_schedule_in_epochs():
+    with pytest.raises(UserError, match="Change SOLVER.EPOCHS"):
+        load_config(CONFIGS / "fast.yaml", ["SOLVER.MAX_ITER", "1000"])

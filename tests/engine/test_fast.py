@@ -98,7 +98,7 @@ def test_a_pasted_twin_lies_where_its_box_says():
 
 
 def test_the_detector_gives_what_was_scored(run):
-    found = list(stored_results(run.stage("evaluate") / "voc_2012_val"))[2]
+    found = list(stored_results(next(run.stage("evaluate").glob("*/"))))[2]
     instances = Detector.load(run.root)(load_dataset("voc_2012_val").records[2]["file_name"], 0)
     np.testing.assert_allclose(instances.pred_boxes.tensor, found["boxes"], atol=1e-3)
 
@@ -138,3 +138,9 @@ def test_onnx_runtime_agrees_at_several_sizes(run, tmp_path):
             model.roi_heads.refine(expected[0], proposals), outputs, strict=True
         ):
             np.testing.assert_allclose(theirs, ours, rtol=1e-4, atol=1e-4)
+
+
+def test_splitting_the_batch_changes_nothing(run, tmp_path):
+    split = {"SOLVER.IMS_PER_PASS": 3, "WSOD.STAGES.HEAT.SOLVER.IMS_PER_PASS": 5}
+    other = train_run(tiny("fast", split | {"OUTPUT_DIR": str(tmp_path), "WSOD.REPORT": False}))
+    assert_same_weights(run.root, other.root, 1e-4)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -9,6 +10,7 @@ from helpers import assert_same_weights, command, run_command, tiny
 
 from wsod2_d2.engine.checkpoints import Checkpoints
 from wsod2_d2.engine.jobs import train_run
+from wsod2_d2.engine.solver import build_optimizer
 from wsod2_d2.errors import UserError
 
 LONG = {"SOLVER.MAX_ITER": 120, "SOLVER.CHECKPOINT_PERIOD": 5, "WSOD.REPORT": False}
@@ -76,3 +78,29 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path):
     older.write_bytes(older.read_bytes()[:-50])
     with pytest.raises(UserError, match="No checkpoint .* is whole"):
         checkpoints.load_latest()
+
+
+def test_a_first_step_that_overflows_leaves_no_momentum(monkeypatch):
+    layer, scaler = torch.nn.Linear(2, 2), torch.amp.GradScaler("cpu")
+    optimizer = build_optimizer(tiny("wsod2_voc", {"SOLVER.WEIGHT_DECAY": 0.0}), layer)
+    before = layer.weight.clone()
+    monkeypatch.setattr(torch, "empty_like", torch.ones_like)
+    for factor in (torch.inf, 0):
+        optimizer.zero_grad()
+        scaler.scale(layer(torch.ones(2)).sum() * factor).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert torch.equal(layer.weight, before)
+
+
+def test_resume_follows_moved_data_and_never_reuses_other_photos_detections(scenes, tmp_path):
+    def train(folder):
+        data = {"DATASETS.TRAIN": (f"{folder}:train",), "OUTPUT_DIR": str(tmp_path / "run")}
+        tests = {"DATASETS.TEST": (f"{tmp_path}/first:val", f"{folder}:train")}
+        return train_run(tiny("wsddn_voc", data | tests), resume=True)
+
+    first, second = (shutil.copytree(scenes, tmp_path / name) for name in ("first", "second"))
+    (train(first).stage("evaluate") / "done.json").unlink()
+    listing = first / "ImageSets/Main/val.txt"
+    listing.write_text("\n".join(listing.read_text().split()[1:]))
+    assert train(second).results()[f"{first}:val"]["images"] == 6

@@ -1,6 +1,5 @@
 """The evaluate stage: detect, score and draw."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import TaggedDataset
 from wsod2_d2.detector import load_models
+from wsod2_d2.engine.intake import data_digest
 from wsod2_d2.engine.stages import map_photos, stored_results
 from wsod2_d2.errors import printable
 from wsod2_d2.evaluation.evaluator import score, to_arrays
@@ -27,12 +27,9 @@ from wsod2_d2.run_folder import Run, file_stem
 logger = logging.getLogger(__name__)
 
 
-def dataset_folder(parent: Path, name: str) -> Path:
-    """Two names that differ only in punctuation still get two folders."""
-    stem = file_stem(name)
-    return parent / (
-        stem if stem == name else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-    )
+def detections_folder(parent: Path, dataset: TaggedDataset) -> Path:
+    """Named by content, so that a resumed stage never takes other photos' detections for these."""
+    return parent / data_digest(dataset.records)[:16]
 
 
 def detect_and_score(
@@ -62,7 +59,7 @@ def detect_and_score(
 def evaluate(run: Run, tests: Sequence[TaggedDataset], folder: Path) -> None:
     models = load_models(run)
     for dataset in tests:
-        own = dataset_folder(folder, dataset.name)
+        own = detections_folder(folder, dataset)
         found, result = detect_and_score(run.cfg, models, run.classes, dataset, own)
         if comm.is_main_process():
             _draw_some(run, dataset, found)
@@ -75,11 +72,11 @@ def evaluate(run: Run, tests: Sequence[TaggedDataset], folder: Path) -> None:
 
 
 def _draw_some(run: Run, dataset: TaggedDataset, found: list[Arrays]) -> None:
-    folder = dataset_folder(run.root / "drawings", dataset.name)
+    folder = run.root / "drawings" / file_stem(dataset.name)
     count = min(run.cfg.WSOD.DRAWINGS, len(found))
     for index in np.linspace(0, len(found) - 1, count).astype(int):
         record, scores = dataset.records[index], found[index]["scores"]
         # Relative to the photo's best, since each method has its own scale of scores.
         shown = confident(found[index], scores.max(initial=0) / 2)
         drawing = draw(Photo(record["file_name"]), shown, run.classes)
-        save_jpeg(drawing, folder / f"{file_stem(str(record['image_id']))}.jpg")
+        save_jpeg(drawing, folder / f"{index}-{file_stem(Path(record['file_name']).stem)}.jpg")

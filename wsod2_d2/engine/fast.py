@@ -36,7 +36,7 @@ def fast_stages(job: Job) -> list[Stage]:
 
     def train_head(folder: Path) -> None:
         records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
-        train(cfg, records, folder, run.weights("train"), cfg.MODEL.WEIGHTS)
+        train(cfg, records, folder, run.weights("train"))
 
     return [
         Stage("heat", partial(train, heat_cfg, job.records, weights=run.weights("heat"))),

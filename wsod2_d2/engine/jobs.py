@@ -80,11 +80,14 @@ def evaluate_run(cfg: CfgNode) -> Run:
 
 def _check_same(stored: Run, new: Run) -> None:
     before, now = flatten(stored.cfg), flatten(new.cfg)
-    # The data is compared by content, so it may have moved.
+    # The training data is compared by content, so it may have moved.
+    for values in (before, now):
+        trained_on = values.pop("DATASETS.TRAIN")
+        values["DATASETS.TEST"] = [n for n in values["DATASETS.TEST"] if n not in trained_on]
     differences = [
         f"{key} was {before.get(key)!r}, and is now {now.get(key)!r}"
         for key in before | now
-        if before.get(key) != now.get(key) and key not in (*MACHINE_KEYS, "DATASETS.TRAIN")
+        if before.get(key) != now.get(key) and key not in MACHINE_KEYS
     ]
     if stored.classes != new.classes:
         differences.append(f"the classes were {stored.classes}, and are now {new.classes}")

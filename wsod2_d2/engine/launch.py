@@ -50,6 +50,9 @@ def launch(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
         )
         _process(rank % local, work, cfg, Cluster(local, world // local, rank // local, "env://"))
         return
+    cluster = replace(
+        cluster, processes=max(cluster.processes, 1), machines=max(cluster.machines, 1)
+    )
     present = max(torch.cuda.device_count(), 1)
     if not asked_for_cpu and cluster.processes > present:
         logger.info(

@@ -28,9 +28,8 @@ class Recipe:
 
 
 def _end_to_end(job: Job) -> list[Stage]:
-    cfg = job.run.cfg
-    weights, start = job.run.weights("train"), cfg.MODEL.WEIGHTS
-    return [Stage("train", partial(train, cfg, job.records, weights=weights, start=start))]
+    weights = job.run.weights("train")
+    return [Stage("train", partial(train, job.run.cfg, job.records, weights=weights))]
 
 
 def _retrain(job: Job) -> list[Stage]:
@@ -46,7 +45,7 @@ def _retrain(job: Job) -> list[Stage]:
 
     def train_on_boxes(folder: Path) -> None:
         records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
-        train(cfg, records, folder, run.weights("train"), cfg.MODEL.WEIGHTS)
+        train(cfg, records, folder, run.weights("train"))
 
     return [Stage("mine", mine), Stage("train", train_on_boxes)]
 
@@ -64,7 +63,7 @@ def _try_out(cfg: CfgNode, classes: list[str]) -> None:
     if cfg.WSOD.TEACHER:
         open_teacher(cfg, classes)
     for own in [cfg, *(stage_config(cfg, stage) for stage in cfg.WSOD.STAGES)]:
-        model = starting_model(own, own.MODEL.WEIGHTS)
+        model = starting_model(own)
         build_mapper(own, [model], is_train=True)
 
 

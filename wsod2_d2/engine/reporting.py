@@ -16,7 +16,7 @@ from wsod2_d2.data.files import write_json
 from wsod2_d2.data.images import Photo, bounded
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import Detector
-from wsod2_d2.engine.evaluating import dataset_folder
+from wsod2_d2.engine.evaluating import detections_folder
 from wsod2_d2.engine.mining import ConfidentDetections, Teacher, mine_by_heat
 from wsod2_d2.engine.stages import Job, stored_results
 from wsod2_d2.errors import listed
@@ -113,10 +113,10 @@ def _look(scored: Scored, size: Size, selection: Selection) -> Arrays:
 
 def _best_and_worst(job: Job) -> list[_Case]:
     """By the top box's IoU, on the first test set with true boxes, if there is one."""
-    for test in (test.with_classes(job.run.classes) for test in job.tests if test.truth):
-        ranked = []
-        found = stored_results(dataset_folder(job.run.stage("evaluate"), test.name))
-        for record, own in zip(test.records, found, strict=True):
+    for dataset in (dataset for dataset in job.tests if dataset.truth):
+        test, ranked = dataset.with_classes(job.run.classes), []
+        found = stored_results(detections_folder(job.run.stage("evaluate"), dataset))
+        for record, own in zip(test.records, found, strict=False):
             truth = test.truth[record["image_id"]]
             ious = pairwise_iou(own["top_boxes"][truth.tags].astype(np.float64), truth.boxes)
             for tag, row in zip(truth.tags, ious, strict=True):

@@ -48,4 +48,9 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     groups = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in alike.items()]
     if solver.OPTIMIZER == "adamw":
         return torch.optim.AdamW(groups, fused=True)
-    return torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, fused=True)
+    sgd = torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, fused=True)
+    if solver.MOMENTUM:
+        # Fused SGD leaves these uninitialised if float16's loss scaling skips the first step.
+        for parameter in (p for parameters in alike.values() for p in parameters):
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return sgd

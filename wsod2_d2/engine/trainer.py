@@ -68,7 +68,8 @@ class Trainer(TrainerBase):
         if state := self.checkpoints.load_latest():
             start = state["step"]
             for name, part in self._stateful().items():
-                part.load_state_dict(state[name])
+                if state[name]:  # the scaler has none unless it was in use
+                    part.load_state_dict(state[name])
             del state
         self._data = self._batches(range(start, end))
         self._bar = progress(None, self.folder.name, end, initial=start, unit="step")

@@ -23,8 +23,9 @@ from wsod2_d2.loading.samplers import EpochSampler
 from wsod2_d2.modeling.meta_arch import WeakRCNN
 
 
-def starting_model(cfg: CfgNode, weights: str | Path) -> WeakRCNN:
+def starting_model(cfg: CfgNode, start: Path | None = None) -> WeakRCNN:
     torch.manual_seed(cfg.SEED)
+    weights = start or cfg.MODEL.WEIGHTS
     return load_model(cfg, weights) if weights else build_model(cfg)
 
 
@@ -33,12 +34,12 @@ def train(
     records: Sequence[Record],
     folder: Path,
     weights: Path,
-    start: str | Path = "",
+    start: Path | None = None,
     *,
     sampler: EpochSampler | None = None,
     hooks: Sequence[HookBase] = (),
 ) -> None:
-    """Train a model, from the weights at `start` if given, and write it to `weights`."""
+    """Train a model, from the weights at `start` or MODEL.WEIGHTS if given, into `weights`."""
     cfg = with_schedule(cfg, len(records))
     model = starting_model(cfg, start)
     mapper, workers = build_mapper(cfg, [model], is_train=True), cfg.DATALOADER.NUM_WORKERS

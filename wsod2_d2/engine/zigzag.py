@@ -11,7 +11,7 @@ from detectron2.utils import comm
 from wsod2_d2.data.files import write_json
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_model
-from wsod2_d2.engine.evaluating import dataset_folder, detect_and_score
+from wsod2_d2.engine.evaluating import detect_and_score, detections_folder
 from wsod2_d2.engine.hooks import FeatureMaskingHook
 from wsod2_d2.engine.mining import Teacher, mine_by_heat, open_teacher, top_boxes
 from wsod2_d2.engine.stages import Job, Stage, stored_results
@@ -59,7 +59,7 @@ class Zigzag:
     def score_wsddn(self, folder: Path) -> None:
         wsddn, results = self._wsddn(), {}
         for test in self.job.tests:
-            own = dataset_folder(folder, test.name)
+            own = detections_folder(folder, test)
             _, results[test.name] = detect_and_score(
                 wsddn.cfg, wsddn.models, wsddn.classes, test, own
             )
@@ -76,7 +76,7 @@ class Zigzag:
             batch_size=solver.IMS_PER_BATCH,
             seed=self.cfg.SEED + fold,
         )
-        start = self.run.weights(f"fold-{fold - 1}") if fold > 1 else self.cfg.MODEL.WEIGHTS
+        start = self.run.weights(f"fold-{fold - 1}") if fold > 1 else None
         weights, hooks = self.run.weights(f"fold-{fold}"), [FeatureMaskingHook(self.cfg)]
         train(self.cfg, sampler.records, folder, weights, start, sampler=sampler, hooks=hooks)
 

@@ -18,7 +18,7 @@ from wsod2_d2.objectness.evidence import CUES
 from wsod2_d2.ops.boxes import View
 from wsod2_d2.progress import progress
 from wsod2_d2.proposals.files import ProposalFile
-from wsod2_d2.proposals.methods import Proposer
+from wsod2_d2.proposals.methods import Proposer, whole_frame
 
 T = TypeVar("T")
 
@@ -48,7 +48,12 @@ class Derived:
                 return {}
             return self._get("proposals", self.proposer.settings, photo, self.proposer)
         if (found := self.file.get(photo.digest)) is None:
-            raise UserError(f"{self.file.path} has no proposals for {photo.path}. Import them too.")
+            raise UserError(
+                f"{self.file.path} has no proposals for {photo.path}. Add them with `wsod2 "
+                "proposals`, or set WSOD.PROPOSALS.FILE to '' to use the method's."
+            )
+        if not len(found["boxes"]):
+            return whole_frame(photo)
         if (found["scores"] < 0).any():  # logits; the heads' prior needs scores above 0
             found["scores"] = scipy.special.expit(found["scores"])
         count = self.proposer.count if self.proposer else None

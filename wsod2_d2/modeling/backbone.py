@@ -68,6 +68,8 @@ class PretrainedBoxHead(nn.Module):
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec) -> None:
         super().__init__()
         network = _network(cfg)
+        if not network.head_width:
+            raise UserError(f"{cfg.WSOD.NETWORK.NAME} has no box head. It serves the fast recipe.")
         if network.pool_size not in (None, input_shape.height):
             raise UserError(
                 f"{cfg.WSOD.NETWORK.NAME} needs MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION "

@@ -155,7 +155,7 @@ class WeakRCNN(nn.Module):
         if self.keeps_guide:
             view, tokens = sample["view"], frozen["features"]
             guide = frozen["guide"] = make_guide(
-                sample["image"].permute(1, 2, 0).numpy(), tokens.shape[:2]
+                sample["image"].cpu().permute(1, 2, 0).numpy(), tokens.shape[:2]
             )
             if self.feature_proposals:
                 boxes, frozen["scores"] = feature_regions(tokens, guide, self.feature_proposals)

@@ -15,6 +15,11 @@ from wsod2_d2.proposals.selective_search import selective_search
 VERSIONS = {"selective-search": 1, "edge-boxes": 1}
 
 
+def whole_frame(photo: Photo) -> Arrays:
+    boxes = np.array([[0, 0, *photo.size[::-1]]], np.float32)
+    return {"boxes": boxes, "scores": np.ones(1, np.float32)}
+
+
 @dataclass(frozen=True)
 class Proposer:
     """Photo -> {"boxes": [N, 4] in its own pixels, "scores": [N] falling}, with N at least 1."""
@@ -41,6 +46,6 @@ class Proposer:
         else:
             boxes, scores = selective_search(image, self.count, self.min_side)
         if not len(boxes):
-            boxes, scores = np.array([[0, 0, width, height]]), np.ones(1, np.float32)
+            return whole_frame(photo)
         boxes = clip(rescale(boxes, (height, width), photo.size), photo.size)
         return {"boxes": boxes, "scores": scores}

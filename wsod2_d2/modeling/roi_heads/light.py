@@ -126,10 +126,13 @@ class LightROIHeads(nn.Module):
         proposals: Sequence[Instances],
         targets: Sequence[Instances],
     ) -> tuple[Sequence[Instances], Losses]:
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        # One generator a photo, so that the draws do not depend on how a batch is split.
+        rngs = [np.random.default_rng(int(torch.randint(2**62, ()))) for _ in targets]
         scenes = [
             TokenScene.of(one, p, target, self.stride).augmented(rng, self.paste)
-            for one, p, target in zip(features[self.in_feature], proposals, targets, strict=True)
+            for one, p, target, rng in zip(
+                features[self.in_feature], proposals, targets, rngs, strict=True
+            )
         ]
         height, width = np.max([scene.size for scene in scenes], axis=0)
         tokens = scenes[0].tokens.new_zeros(len(scenes), height, width, scenes[0].tokens.shape[2])
@@ -137,7 +140,10 @@ class LightROIHeads(nn.Module):
             padded[: scene.size[0], : scene.size[1]] = scene.tokens
         boxes, seeds, classes, overlaps = (
             torch.from_numpy(np.stack(parts))
-            for parts in zip(*(scene.regions(rng, self.samples) for scene in scenes), strict=True)
+            for parts in zip(
+                *(s.regions(rng, self.samples) for s, rng in zip(scenes, rngs, strict=True)),
+                strict=True,
+            )
         )
         wanted = self.transform.get_deltas(boxes.flatten(0, 1), seeds.flatten(0, 1)).view_as(boxes)
         boxes, wanted, classes, overlaps = (
