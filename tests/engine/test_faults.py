@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -104,3 +105,11 @@ def test_resume_follows_moved_data_and_never_reuses_other_photos_detections(scen
     listing = first / "ImageSets/Main/val.txt"
     listing.write_text("\n".join(listing.read_text().split()[1:]))
     assert train(second).results()[f"{first}:val"]["images"] == 6
+
+
+def test_a_cache_that_will_not_fit_is_refused_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000))
+    places = {"OUTPUT_DIR": str(tmp_path / "run"), "WSOD.CACHE_DIR": str(tmp_path / "cache")}
+    with pytest.raises(UserError, match="Make room"):
+        train_run(tiny("fast", places))
+    assert len(list(tmp_path.glob("cache/features/*/*/*"))) == 1

@@ -1,6 +1,7 @@
 """The prepare stage: fill the cache, so that training never waits for it."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from wsod2_d2.data.files import write_json
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record, TaggedDataset
 from wsod2_d2.engine.stages import own_share
+from wsod2_d2.errors import UserError
 from wsod2_d2.evaluation.localisation import proposal_recall
 from wsod2_d2.loading.derived import Derived, for_each_photo
 from wsod2_d2.loading.loaders import samples_in_order
@@ -64,7 +66,19 @@ def cache_frozen_features(
     todo = [r for r in own_share(records) if not mapper.is_cached(Photo(r["file_name"]))]
     if todo:
         samples = samples_in_order(todo, mapper.all_views_of, workers)
-        for sample in progress(samples, "frozen layers", len(todo)):
-            for view in sample.get("views", [sample]):
+        for index, sample in enumerate(progress(samples, "frozen layers", len(todo))):
+            views = sample.get("views", [sample])
+            for view in views:
                 model.encode(view)
+            if index == 0:
+                _check_room([view["frozen_entry"].path for view in views], len(todo) - 1)
     comm.synchronize()
+
+
+def _check_room(one_photo: list[Path], photos: int) -> None:
+    needed = photos * sum(path.stat().st_size for path in one_photo)
+    if needed > (free := shutil.disk_usage(one_photo[0]).free):
+        raise UserError(
+            f"Caching the features takes about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
+            "free. Make room (see `wsod2 cache`) or set WSOD2_CACHE, then go on with --resume."
+        )
