@@ -14,7 +14,7 @@ from wsod2_d2.engine.jobs import train_run
 from wsod2_d2.engine.solver import build_optimizer
 from wsod2_d2.errors import UserError
 
-LONG = {"SOLVER.MAX_ITER": 120, "SOLVER.CHECKPOINT_PERIOD": 5, "WSOD.REPORT": False}
+LONG = {"SOLVER.MAX_ITER": 60, "SOLVER.CHECKPOINT_PERIOD": 5, "WSOD.REPORT": False}
 
 
 def start_training(folder, overrides, *flags):

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from wsod2_d2.data.scenes import draw_scene
 from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.backbone import Dropout
 from wsod2_d2.modeling.detections import Scored, Selection
 from wsod2_d2.modeling.losses import image_loss
 from wsod2_d2.objectness.evidence import Evidence
@@ -214,3 +215,33 @@ def test_selection_is_nms_within_each_class(limit, columns):
     found = Selection(limit=limit)(Scored(scores, boxes), (120, 160))
     columns = found.scores.tolist(), found.pred_classes.tolist(), found.pred_boxes.tensor.tolist()
     assert list(zip(*columns, strict=True)) == sorted(kept, reverse=True)[:limit]
+
+
+def test_boxes_vote_by_their_scores():
+    boxes = np.array([[0, 0, 10, 10], [2, 0, 12, 10], [50, 50, 60, 60]], np.float32)[:, None]
+    scored = Scored(np.array([[0.9], [0.1], [0.5]], np.float32), boxes)
+    selection = Selection(voting_iou=0.5, voting_power=0.5)
+    np.testing.assert_allclose(selection.top_boxes(scored), [[0.5, 0, 10.5, 10]])
+    expected = [[0.5, 0, 10.5, 10], [50, 50, 60, 60]]
+    np.testing.assert_allclose(selection(scored, (99, 99)).pred_boxes.tensor, expected)
+
+
+def test_priors_scale_the_features_and_the_scores():
+    priors = {"WSOD.REGIONS.FEATURE_PRIOR": 1.0, "WSOD.REGIONS.SCORE_PRIOR": 0.5}
+    heads, proposals = heads_of("wsddn_voc", priors).eval(), sample_of(3, [])["proposals"]
+    proposals.objectness_logits = torch.tensor([8.0, 4, 2])
+    prior, maps = torch.tensor([[1], [0.5], [0.25]]), [torch.rand(32, 14, 18)]
+    with torch.no_grad():
+        heads.predictors["classify"].bias.normal_()
+        scaled = heads.regions(maps, [proposals]) * prior
+        expected = plain.wsddn_scores(*(layer(scaled) for layer in heads.predictors.values()))
+    np.testing.assert_allclose(
+        heads.score(maps, [proposals])[0].scores, expected * prior**0.5, 1e-5
+    )
+
+
+def test_dropout_keeps_its_share_and_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.3)(torch.ones(301, 333))
+    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)

@@ -135,11 +135,13 @@ def _check(detector: Detector, cases: list[_Case]) -> dict[str, Any]:
         "survives_hiding": float(np.mean(list(hidden))),
         "fills_frame": float(np.mean(areas(frames) > 0.85)),
         "hugs_border": float(np.mean((sides_touched >= 3) & (areas(frames) <= 0.85))),
+        "stays_put": float(np.mean(pairwise_iou(frames, np.median(frames, 0)[None]) > 0.75)),
     }
     meanings = (
         "it is still found with its boxes hidden, so they may miss the object",
         "its boxes fill the frame, so it may have learned the scene",
         "its boxes hug the border, so it may have learned the surroundings",
+        "its box is much the same in most photos, so it may not follow the object",
     )
     doubts = [text for text, share in zip(meanings, shares.values(), strict=True) if share >= 0.5]
     return shares | {"doubts": doubts}

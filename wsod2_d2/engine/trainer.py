@@ -80,8 +80,8 @@ class Trainer(TrainerBase):
         started = time.perf_counter()
         try:
             samples = next(self._data)
-        except RuntimeError:
-            if self._signalled and comm.get_world_size() == 1:
+        except (RuntimeError, OSError, EOFError):
+            if self._signalled:
                 self._save(self.iter)  # a signal to the whole process group ended the workers
                 raise KeyboardInterrupt from None
             raise
@@ -118,6 +118,7 @@ class Trainer(TrainerBase):
         self._bar.update()
         if self._stopping or (self.iter + 1) % self.cfg.SOLVER.CHECKPOINT_PERIOD == 0:
             self._save(self.iter + 1)
+            comm.synchronize()
         if self._stopping:
             raise KeyboardInterrupt
 
@@ -155,7 +156,6 @@ class Trainer(TrainerBase):
         if comm.is_main_process():
             state = {name: part.state_dict() for name, part in self._stateful().items()}
             self.checkpoints.save(step, state | {"step": step})
-        comm.synchronize()
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:

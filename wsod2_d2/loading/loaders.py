@@ -1,5 +1,6 @@
 """Loaders whose output does not depend on the number of workers or ranks, or on resuming."""
 
+import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -32,6 +33,8 @@ def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
     # Ctrl-C reaches the whole process group. The trainer saves, and then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A worker that dies of a signal makes torch raise in the trainer, in the middle of its step.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
 
 def _load(dataset: _Mapped, batches: Any, workers: int) -> Iterator[list[Sample]]:
