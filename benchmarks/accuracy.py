@@ -1,10 +1,11 @@
 """The fast recipe on VOC 2007, and on sets cut from it. Run it again to go on where it stopped.
 
-DETECTRON2_DATASETS=... ./run python benchmarks/accuracy.py voc|scenes|cost OUT [KEY VALUE...]
+DETECTRON2_DATASETS=... ./run python benchmarks/accuracy.py BENCHMARK OUT [KEY VALUE...]
 
-voc     trainval to test, with three seeds
-scenes  50 photos each of six classes with surroundings of their own, from train; scored on val
-cost    a whole run on 1,000 photos with an empty cache, against the backbone's time on them
+voc       trainval to test, with three seeds
+scenes    50 photos each of six classes with surroundings of their own, from train; scored on val
+ablation  the same, with one part left out at a time
+cost      a whole run on 1,000 photos with an empty cache, against the backbone's time on them
 """
 
 import argparse
@@ -26,7 +27,7 @@ from wsod2_d2.engine.launch import as_command
 from wsod2_d2.modeling.hardware import available_device
 from wsod2_d2.outputs.tables import table
 from wsod2_d2.run_folder import Run
-from wsod2_d2.settings import changed, find_config, load_config
+from wsod2_d2.settings import changed, find_config, load_config, own_values, shipped_configs
 
 SCENE_CLASSES = ["aeroplane", "bird", "boat", "sheep", "train", "tvmonitor"]
 
@@ -65,7 +66,7 @@ def voc(cfg: Any, out: Path) -> None:
     show({f" {seed}": train(cfg, out / f"seed-{seed}", {"SEED": seed}) for seed in range(3)})
 
 
-def scenes(cfg: Any, out: Path) -> None:
+def scene_sets() -> dict[str, Any]:
     rng, names = random.Random(0), []
     for split in ("train", "val"):
         dataset = load_dataset(f"voc_2007_{split}").with_classes(SCENE_CLASSES)
@@ -76,7 +77,19 @@ def scenes(cfg: Any, out: Path) -> None:
             ]
             chosen |= {r["image_id"]: r for r in rng.sample(left, min(50, len(left)))}
         names.append(register(f"scenes_{split}", dataset, [chosen[key] for key in sorted(chosen)]))
-    show({"": train(cfg, out, {"DATASETS.TRAIN": names[:1], "DATASETS.TEST": names[::-1]})})
+    return {"DATASETS.TRAIN": names[:1], "DATASETS.TEST": names[::-1]}
+
+
+def scenes(cfg: Any, out: Path) -> None:
+    show({"": train(cfg, out, scene_sets())})
+
+
+def ablation(cfg: Any, out: Path) -> None:
+    sets, rows = scene_sets(), []
+    for file in sorted((shipped_configs() / "fast_ablation").glob("*.yaml")):
+        scores = train(changed(cfg, own_values(file)), out / file.stem, sets).results()
+        rows.append((file.stem, scores["scenes_val"]["mAP"], scores["scenes_train"]["CorLoc"]))
+    print(table(("row", "mAP", "CorLoc"), rows))
 
 
 def cost(cfg: Any, out: Path) -> None:
@@ -100,7 +113,7 @@ def cost(cfg: Any, out: Path) -> None:
 
 
 def main() -> None:
-    known = {benchmark.__name__: benchmark for benchmark in (voc, scenes, cost)}
+    known = {benchmark.__name__: benchmark for benchmark in (voc, scenes, ablation, cost)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("benchmark", choices=list(known))
     parser.add_argument("out", type=Path)

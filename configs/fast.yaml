@@ -5,7 +5,7 @@ MODEL:
   ROI_HEADS:
     NAME: LightROIHeads
     BATCH_SIZE_PER_IMAGE: 64
-    NMS_THRESH_TEST: 0.45
+    NMS_THRESH_TEST: 0.5
 DATALOADER:
   NUM_WORKERS: 0
 INPUT:
@@ -16,8 +16,6 @@ TEST:
     ENABLED: false
     MIN_SIZES: [336, 448]
     MAX_SIZE: 672
-  VOTING:
-    IOU: 0.6
 SOLVER:
   OPTIMIZER: adamw
   BASE_LR: 0.002
@@ -31,6 +29,7 @@ SOLVER:
   CHECKPOINT_PERIOD: 1000
 WSOD:
   RECIPE: fast
+  MIN_SCORE: 0.5
   CACHE_FROZEN: maps
   NETWORK:
     NAME: vit_small_patch14_reg4_dinov2.lvd142m

@@ -26,6 +26,7 @@ SOLVER:
   STEPS: [60000]  # three quarters of the way
 WSOD:
   CACHE_FROZEN: regions
+  MIN_SCORE: 0.1  # the prior lowers the scores
   NETWORK:
     DROPOUT: 0.0
   PROPOSALS:

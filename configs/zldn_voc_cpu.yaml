@@ -23,6 +23,7 @@ SOLVER:
   EPOCHS: 12.0
 WSOD:
   CACHE_FROZEN: regions
+  MIN_SCORE: 0.1  # the prior lowers the scores
   NETWORK:
     STRIDE: 8
     DROPOUT: 0.0
