@@ -17,7 +17,7 @@ def main() -> None:
     if out is None:
         Path("output").mkdir(exist_ok=True)
         out = Path(tempfile.mkdtemp(prefix="demo-", dir="output"))
-    write_scenes(out / "scenes" / "VOC2012", {"train": 150, "val": 50})
+    write_scenes(out / "scenes" / "VOC2012", {"train": 150, "val": 50}, clutter=1)
     os.environ["DETECTRON2_DATASETS"] = str(out / "scenes")
     train_net.main(
         ["--config-file", str(shipped_configs() / "demo.yaml"), "OUTPUT_DIR", str(out / "run")]

@@ -12,7 +12,7 @@ _COLOURS = {"ball": (220, 60, 50), "crate": (50, 90, 220), "tent": (60, 190, 70)
 _HEIGHT, _WIDTH = 112, 144
 
 
-def write_scenes(root: Path, counts: dict[str, int], seed: int = 0) -> None:
+def write_scenes(root: Path, counts: dict[str, int], seed: int = 0, clutter: int = 5) -> None:
     """Write `counts[split]` scenes for each split, in VOC's layout."""
     rng = np.random.default_rng(seed)
     for folder in ("JPEGImages", "Annotations", "ImageSets/Main"):
@@ -20,7 +20,7 @@ def write_scenes(root: Path, counts: dict[str, int], seed: int = 0) -> None:
     for split, count in counts.items():
         ids = [f"{split}_{index:04d}" for index in range(count)]
         for image_id in ids:
-            image, things = draw_scene(rng)
+            image, things = draw_scene(rng, clutter)
             cv2.imencode(".jpg", image[..., ::-1])[1].tofile(root / f"JPEGImages/{image_id}.jpg")
             objects = "".join(
                 f"<object><name>{name}</name><bndbox><xmin>{x1 + 1}</xmin><ymin>{y1 + 1}</ymin>"
@@ -31,11 +31,16 @@ def write_scenes(root: Path, counts: dict[str, int], seed: int = 0) -> None:
         (root / f"ImageSets/Main/{split}.txt").write_text("\n".join(ids) + "\n")
 
 
-def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[str, list[int]]]]:
-    """An RGB picture, and the name and box of each of its zero to two things."""
+def draw_scene(
+    rng: np.random.Generator, clutter: int = 5
+) -> tuple[np.ndarray, list[tuple[str, list[int]]]]:
+    """An RGB picture, and the name and box of each of its zero to two things.
+
+    `clutter` is the number of dull shapes behind them.
+    """
     shades = rng.uniform(90, 190, (3, 4, 1)) + rng.uniform(-15, 15, (3, 4, 3))
     image = cv2.resize(shades, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC).astype(np.uint8)
-    for _ in range(5):
+    for _ in range(clutter):
         colour = rng.uniform(40, 220) + rng.uniform(-20, 20, 3)
         _paint(image, str(rng.choice(list(_COLOURS))), _random_box(rng, 12, 50), colour)
     things: list[tuple[str, list[int]]] = []

@@ -75,8 +75,6 @@ def _draw_some(run: Run, dataset: TaggedDataset, found: list[Arrays]) -> None:
     folder = run.root / "drawings" / file_stem(dataset.name)
     count = min(run.cfg.WSOD.DRAWINGS, len(found))
     for index in np.linspace(0, len(found) - 1, count).astype(int):
-        record, scores = dataset.records[index], found[index]["scores"]
-        # Relative to the photo's best, since each method has its own scale of scores.
-        shown = confident(found[index], scores.max(initial=0) / 2)
+        record, shown = dataset.records[index], confident(found[index], run.cfg.WSOD.MIN_SCORE)
         drawing = draw(Photo(record["file_name"]), shown, run.classes)
         save_jpeg(drawing, folder / f"{index}-{file_stem(Path(record['file_name']).stem)}.jpg")
