@@ -37,7 +37,10 @@ def tiny_values(name, overrides=None):
     if cfg.SOLVER.EPOCHS:
         values["SOLVER.EPOCHS"] = 0.5
     for stage in cfg.WSOD.STAGES:
-        for key, value in {"INPUT.MIN_SIZE_TRAIN": (64,), "SOLVER.EPOCHS": 0.5}.items():
+        own = {"INPUT.MIN_SIZE_TRAIN": (64,), "SOLVER.EPOCHS": 0.5}
+        if "STEPS" in cfg.WSOD.STAGES[stage].SOLVER:
+            own["SOLVER.STEPS"] = (1,)
+        for key, value in own.items():
             values[f"WSOD.STAGES.{stage}.{key}"] = value
     if cfg.WSOD.RECIPE == "fast":
         values |= {
