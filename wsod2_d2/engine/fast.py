@@ -10,9 +10,8 @@ from detectron2.config import CfgNode
 from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_model
-from wsod2_d2.engine.mining import with_mined
-from wsod2_d2.engine.stages import Job, Stage, map_photos, stored_results
-from wsod2_d2.engine.training import train
+from wsod2_d2.engine.stages import Job, Stage, map_photos
+from wsod2_d2.engine.training import train, train_on_mined
 from wsod2_d2.errors import UserError
 from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.mining.token_heat import hot_boxes, snap_to_edges
@@ -34,14 +33,10 @@ def fast_stages(job: Job) -> list[Stage]:
         work = partial(_seeds, model, cfg.WSOD.FAST)
         map_photos(folder, job.records, mapper, work, workers=cfg.DATALOADER.NUM_WORKERS)
 
-    def train_head(folder: Path) -> None:
-        records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
-        train(cfg, records, folder, run.weights("train"))
-
     return [
         Stage("heat", partial(train, heat_cfg, job.records, weights=run.weights("heat"))),
         Stage("mine", mine),
-        Stage("train", train_head),
+        Stage("train", partial(train_on_mined, job)),
     ]
 
 

@@ -107,9 +107,13 @@ class ConfidentDetections:
         }
 
 
+def mined_classes(record: Record, found: Arrays) -> np.ndarray:
+    return np.array(record["tags"], np.int64)[found["tag_places"]]
+
+
 def with_mined(record: Record, found: Arrays) -> Record:
     """A record to train on, with all of `found`'s boxes in the first fold at full weight."""
-    classes = np.array(record["tags"], np.int64)[found["tag_places"]]
+    classes = mined_classes(record, found)
     weights = np.ones(len(classes), np.float32)
     mined = MinedBoxes(found["boxes"], classes, weights, np.ones_like(classes), found.get("masks"))
     return record | {"mined": mined}

@@ -9,11 +9,11 @@ from detectron2.config import CfgNode
 
 from wsod2_d2.engine.evaluating import evaluate
 from wsod2_d2.engine.fast import fast_stages
-from wsod2_d2.engine.mining import ConfidentDetections, Teacher, open_teacher, with_mined
+from wsod2_d2.engine.mining import ConfidentDetections, Teacher, open_teacher
 from wsod2_d2.engine.preparing import prepare
 from wsod2_d2.engine.reporting import report
-from wsod2_d2.engine.stages import Job, Stage, stored_results
-from wsod2_d2.engine.training import starting_model, train
+from wsod2_d2.engine.stages import Job, Stage
+from wsod2_d2.engine.training import starting_model, train, train_on_mined
 from wsod2_d2.engine.zigzag import Zigzag, fold_names
 from wsod2_d2.errors import UserError
 from wsod2_d2.loading.mapper import build_mapper
@@ -43,11 +43,7 @@ def _retrain(job: Job) -> list[Stage]:
             job.records, run.classes, ConfidentDetections(cfg.WSOD.LABEL_SCORE_SHARE), folder
         )
 
-    def train_on_boxes(folder: Path) -> None:
-        records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
-        train(cfg, records, folder, run.weights("train"))
-
-    return [Stage("mine", mine), Stage("train", train_on_boxes)]
+    return [Stage("mine", mine), Stage("train", partial(train_on_mined, job))]
 
 
 RECIPES = {

@@ -14,8 +14,10 @@ from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_model
 from wsod2_d2.engine.checkpoints import save_weights
 from wsod2_d2.engine.hooks import AlphaDecayHook
+from wsod2_d2.engine.mining import with_mined
 from wsod2_d2.engine.preparing import cache_frozen_features
 from wsod2_d2.engine.solver import with_schedule
+from wsod2_d2.engine.stages import Job, stored_results
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.loading.loaders import training_batches
 from wsod2_d2.loading.mapper import build_mapper
@@ -57,3 +59,9 @@ def train(
     Trainer(cfg, model, batches, folder, [*alpha, *hooks]).fit()
     if comm.is_main_process():
         save_weights(model, weights)
+
+
+def train_on_mined(job: Job, folder: Path) -> None:
+    """Train on the boxes that the run's mine stage stored."""
+    records = list(map(with_mined, job.records, stored_results(job.run.stage("mine"))))
+    train(job.run.cfg, records, folder, job.run.weights("train"))

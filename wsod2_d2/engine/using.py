@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from wsod2_d2.data.catalog import source_path
 from wsod2_d2.data.files import write_json
 from wsod2_d2.data.finding import photos_under
@@ -16,7 +14,7 @@ from wsod2_d2.data.records import TaggedDataset, folded
 from wsod2_d2.detector import Detector
 from wsod2_d2.engine.evaluating import detect_and_score
 from wsod2_d2.engine.intake import check_apart, read_datasets
-from wsod2_d2.engine.mining import ConfidentDetections, Teacher
+from wsod2_d2.engine.mining import ConfidentDetections, Teacher, mined_classes
 from wsod2_d2.engine.stages import stored_results
 from wsod2_d2.errors import UserError
 from wsod2_d2.evaluation.evaluator import to_arrays
@@ -89,7 +87,7 @@ def label(detector: Detector, name: str, format: LabelFormat, out: Path) -> Path
         folder = Path(temporary, "labelling")
         Teacher(run.cfg, detector.models, run.classes).mine(records, run.classes, miner, folder)
         found = [
-            mined | {"classes": np.array(record["tags"], np.int64)[mined["tag_places"]]}
+            mined | {"classes": mined_classes(record, mined)}
             for record, mined in zip(records, stored_results(folder), strict=True)
         ]
     return write_labels(format, out, records, run.classes, found)
