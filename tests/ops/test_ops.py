@@ -27,20 +27,24 @@ def test_view_scales_then_mirrors():
     assert view.undo(view.apply(box)).tolist() == box.tolist()
 
 
-@pytest.mark.parametrize("size, stride, channels", [(7, 8, 5), (6, 16, 130)])
-def test_roi_pool_has_torchvisions_values_and_gradients(size, stride, channels):
+@pytest.mark.parametrize("device", ["cpu"] + ["cuda"] * torch.cuda.is_available())
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("size, stride, channels", [(7, 8, 5), (6, 16, 300), (2, 0.5, 1)])
+def test_roi_pool_has_torchvisions_values_and_gradients(size, stride, channels, dtype, device):
     torch.manual_seed(0)
     odd = [[0, 0, 0, 0], [4, 4, 12, 12], [-30, -30, 20, 20], [150, 100, 400, 300], [500, 5, 600, 9]]
     boxes = torch.tensor([*random_boxes(np.random.default_rng(0), 60).tolist(), *odd])
-    features = torch.randn(channels, 120 // stride, 160 // stride).round().requires_grad_()
+    shape = channels, int(120 / stride), int(160 / stride)
+    features = torch.randint(-9, 5, shape).float().requires_grad_()  # many ties
     expected = torchvision.ops.roi_pool(features[None], [boxes], size, 1 / stride)
-    pooled = roi_pool(features, boxes, size, 1 / stride)
-    assert torch.equal(pooled, expected)
-    assert torch.equal(roi_pool(features.detach(), boxes, size, 1 / stride), expected)
-    upstream = torch.randn_like(expected)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x, features, upstream) for x in (pooled, expected))
-    )
+    ours = features.to(device, dtype)
+    pooled = roi_pool(ours, boxes, size, 1 / stride)
+    assert pooled.dtype == dtype and torch.equal(pooled.float().cpu(), expected)
+    assert torch.equal(roi_pool(ours.detach(), boxes, size, 1 / stride), pooled)
+    upstream = torch.randint_like(expected, -2, 3)  # whole numbers sum exactly in any order
+    gradients = [torch.autograd.grad(x, features, upstream.to(x)) for x in (pooled, expected)]
+    torch.testing.assert_close(*gradients)
+    assert roi_pool(ours, boxes[:0], size, 1 / stride).shape == (0, channels, size, size)
 
 
 def test_segments_are_those_of_scikit_image():

@@ -23,7 +23,6 @@ class RoIPool(nn.Module):
         self.size, self.stride = size, stride
 
     def forward(self, features: Tensor, boxes: Tensor) -> Tensor:
-        boxes = boxes.to(features.device, non_blocking=True)
         return roi_pool(features, boxes, self.size, 1 / self.stride)
 
     def extra_repr(self) -> str:

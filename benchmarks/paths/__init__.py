@@ -1,0 +1,1 @@
+"""The rows of speed.py, by the part of the product that they time."""

@@ -1,0 +1,73 @@
+"""RoIPool's kernels for a CPU, which run across channels in vectors."""
+
+import numpy as np
+import torch
+from numba import njit, prange
+from torch import Tensor
+
+_BLOCK = 128  # channels whose part of the map stays in the processor's cache
+
+
+def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+    (count, size, _), (height, width, channels) = bins.shape, cells.shape
+    short = cells.element_size() == 2
+    values = _swap_order(cells.view(torch.int16).numpy()) if short else cells.numpy()
+    # numpy asks for huge pages, which saves a third of the time.
+    pooled = np.empty((count, size, size, channels), values.dtype)
+    sources = np.empty(pooled.shape, np.uint16 if height * width < 2**16 else np.uint32)
+    _maxima(values, bins.numpy(), pooled, sources, training)
+    if short and (values < 0).any():
+        pooled = _swap_order(pooled)
+    return torch.from_numpy(pooled).view(cells.dtype), (torch.from_numpy(sources),)
+
+
+def unpool(gradient: Tensor, shape: torch.Size, sources: Tensor) -> Tensor:
+    height, width, channels = shape
+    sums = torch.zeros(height * width + 1, channels)  # the extra cell is for empty bins
+    for part in zip(*(x.view(-1, channels).split(4096) for x in (gradient, sources)), strict=True):
+        _scatter(part[0].float().numpy(), part[1].numpy(), sums.numpy())
+    return sums[:-1].view(shape)
+
+
+def _swap_order(bits: np.ndarray) -> np.ndarray:
+    """Between 16-bit floats, which numba lacks, and integers that sort as they do."""
+    return bits ^ ((bits >> 15) & 0x7FFF)
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def _maxima(
+    cells: np.ndarray, bins: np.ndarray, pooled: np.ndarray, sources: np.ndarray, training: bool
+) -> None:
+    height, width, channels = cells.shape
+    for box in prange(len(bins)):
+        for row, (_, top, _, bottom) in enumerate(bins[box]):
+            for column, (left, _, right, _) in enumerate(bins[box]):
+                best, source = pooled[box, row, column], sources[box, row, column]
+                if top >= bottom or left >= right:
+                    best[:], source[:] = 0, height * width
+                    continue
+                values = cells[top, left]
+                for c in range(channels):
+                    best[c] = values[c]
+                if training:
+                    source[:] = top * width + left
+                for y in range(top, bottom):
+                    for x in range(left + (y == top), right):
+                        values, cell = cells[y, x], sources.dtype.type(y * width + x)
+                        if training:
+                            for c in range(channels):
+                                source[c] = cell if values[c] > best[c] else source[c]
+                                best[c] = values[c] if values[c] > best[c] else best[c]
+                        else:
+                            for c in range(channels):
+                                best[c] = values[c] if values[c] > best[c] else best[c]
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def _scatter(gradient: np.ndarray, sources: np.ndarray, sums: np.ndarray) -> None:
+    """Threads share out the channels, so each sum is taken in one order whatever their number."""
+    channels = sums.shape[1]
+    for first in prange((channels + _BLOCK - 1) // _BLOCK):
+        for i in range(len(gradient)):
+            for c in range(first * _BLOCK, min((first + 1) * _BLOCK, channels)):
+                sums[sources[i, np.uint32(c)], np.uint32(c)] += gradient[i, np.uint32(c)]
