@@ -10,7 +10,6 @@ dependencies:
   - numba
   - timm
   - safetensors
-  - defusedxml
   - filelock
   - jinja2
   - scipy

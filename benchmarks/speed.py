@@ -5,15 +5,19 @@ DETECTRON2_DATASETS=... ./run python benchmarks/speed.py [ROW...] [--keys KEY VA
 
 import argparse
 
-from paths import measuring, models, parts
+from wsod2_d2.cli.starting import heavy_imports
 
-from wsod2_d2.outputs.tables import table
+with heavy_imports():
+    from paths import commands, measuring, models, parts
+
+    from wsod2_d2.outputs.tables import table
 
 ROWS = {
     rows.__name__: rows
     for rows in (
         *(parts.proposals, parts.cues, parts.mining, parts.pooling, parts.scoring),
         *(models.cpu_step, models.gpu_step, models.detecting, models.ensembles),
+        *(commands.predicting, commands.retraining, commands.scaling),
     )
 }
 

@@ -26,6 +26,8 @@ def add_wsod_config(cfg: CfgNode) -> None:
     cfg.TEST.VOTING = CfgNode()
     cfg.TEST.VOTING.IOU = 0.0
     cfg.TEST.VOTING.POWER = 1.0
+    # Scales the score of a detection that is mostly inside or around a better one of its class.
+    cfg.TEST.NESTED_FACTOR = 1.0
 
     wsod = cfg.WSOD = CfgNode()
     # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), "fast", or "retrain"
@@ -69,6 +71,8 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.NETWORK.STRIDE = 8
     # After each fully connected layer that is trained, and before the predictors.
     wsod.NETWORK.DROPOUT = 0.5
+    # On a CPU, run the fast recipe's backbone in ONNX Runtime, and everything in float32.
+    wsod.NETWORK.ONNX_RUNTIME = False
 
     wsod.PROPOSALS = CfgNode()
     # "selective-search", "edge-boxes" or, in the fast recipe, "feature-regions".
@@ -136,6 +140,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.FAST = CfgNode()
     # The heat maps' priors: that the border is background, and that objects are no larger than
     # they must be. Raise AREA_WEIGHT if boxes take in the surroundings; lower it for parts.
+    # Past 1,000 photos, the area prior is divided by the number of thousands.
     wsod.FAST.BORDER_WEIGHT = 8.0
     wsod.FAST.AREA_WEIGHT = 1.0
     # Rounds of spreading heat between patches that look alike.
@@ -145,6 +150,14 @@ def add_wsod_config(cfg: CfgNode) -> None:
     # A seed is a part of the map above this share of its peak, and this share of the largest part.
     wsod.FAST.SEED_THRESHOLD = 0.42
     wsod.FAST.SEED_SHARE = 0.2
+    # Above 0, a class's threshold falls to this multiple of the level at which its maps' edges
+    # follow the tokens' best, if that is lower.
+    wsod.FAST.EDGE_FACTOR = 0.0
+    # Above 0, a hot part is cut into objects where its patches lie this far apart, in standard
+    # deviations of one object's. Lower it if boxes take in groups; raise it if objects are cut up.
+    wsod.FAST.SPLIT_DISTANCE = 0.0
+    # Each patch also names its object's box. These join the proposals, and weigh every score.
+    wsod.FAST.VOTES = False
     # How often a training photo gets a copy of one object pasted beside it.
     wsod.FAST.PASTE = 0.7
 

@@ -53,6 +53,7 @@ _POSITIVE = (
 _FRACTIONS = (
     "MODEL.ROI_HEADS.NMS_THRESH_TEST",
     "TEST.VOTING.IOU",
+    "TEST.NESTED_FACTOR",
     "WSOD.NETWORK.DROPOUT",
     "WSOD.REGIONS.FEATURE_PRIOR",
     "WSOD.REGIONS.SCORE_PRIOR",
@@ -204,6 +205,8 @@ def _check(values: dict[str, Any]) -> None:
                 raise UserError(f"{key} is {value!r}. Choose from: {names}.")
     if values["WSOD.PROPOSALS.METHOD"] == "feature-regions" and values["WSOD.RECIPE"] != "fast":
         raise UserError("Feature regions come from the fast recipe's backbone, and serve it alone.")
+    if values["WSOD.NETWORK.ONNX_RUNTIME"] and values["WSOD.RECIPE"] != "fast":
+        raise UserError("WSOD.NETWORK.ONNX_RUNTIME serves the fast recipe alone.")
     marks = [*values["SOLVER.STEPS"], values["SOLVER.WARMUP_ITERS"]]
     if not all(type(n) is int and n >= 0 for n in [*marks, values["DATALOADER.NUM_WORKERS"]]):
         raise UserError("SOLVER.STEPS, WARMUP_ITERS and NUM_WORKERS take whole numbers from 0.")

@@ -8,6 +8,7 @@ from wsod2_d2 import load_dataset
 from wsod2_d2.data.records import TrueBoxes
 from wsod2_d2.engine.reporting import _Case, _check
 from wsod2_d2.evaluation.error_types import error_types
+from wsod2_d2.evaluation.voc_ap import rank
 
 SCATTERED = [[12 * i, 10, 12 * i + 20, 40] for i in range(1, 7)]
 
@@ -45,5 +46,5 @@ def test_error_types():
     truth = TrueBoxes.from_rows([*rows, (places[7], 0, True)])
     boxes = [places[7], places[0], [100, 0, 120, 50], places[5], places[6], places[8], places[2]]
     found = {"boxes": np.float32(boxes), "scores": -np.arange(7.0), "classes": np.zeros(7, int)}
-    counts = error_types([found], [truth], ["cat", "dog", "car"])["cat"]
+    counts = error_types([found], [truth], ["cat", "dog", "car"], rank([found], [truth], 3))["cat"]
     assert counts == {"correct": 1, "localisation": 1, "similar": 1, "other": 1, "background": 1}

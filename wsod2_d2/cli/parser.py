@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wsod2_d2 import require_detectron2
+from wsod2_d2.cli.starting import heavy_imports
 
 _DATA = (
     "class folders, a tag table, VOC, COCO JSON or YOLO data.yaml (with :SPLIT where it has "
@@ -99,10 +100,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     if rest and ("keys" not in args or any(word.startswith("--") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.keys = rest
-    try:
-        require_detectron2()
-    except ImportError as error:
-        parser.exit(1, f"error: {error}\n")
-    from wsod2_d2.cli import commands
-
+    with heavy_imports():
+        try:
+            require_detectron2()
+        except ImportError as error:
+            parser.exit(1, f"error: {error}\n")
+        from wsod2_d2.cli import commands
     commands.run_command(args)

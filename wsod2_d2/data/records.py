@@ -46,7 +46,7 @@ class TrueBoxes:
 
     @property
     def tags(self) -> list[int]:
-        return np.unique(self.classes[~self.ignored]).tolist()
+        return sorted(set(self.classes[~self.ignored].tolist()))
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numba import njit
 
 from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.records import TrueBoxes
-from wsod2_d2.evaluation.voc_ap import IGNORED, RIGHT, judge
-from wsod2_d2.ops.boxes import best_first, pairwise_iou
+from wsod2_d2.evaluation.voc_ap import Ranking
+from wsod2_d2.ops.boxes import iou
 
 TYPES = ("correct", "localisation", "similar", "other", "background")
 _TOUCHING = 0.1
@@ -20,7 +21,10 @@ _ALIKE = (
 
 
 def error_types(
-    found: Sequence[Arrays], truth: Sequence[TrueBoxes], classes: Sequence[str]
+    found: Sequence[Arrays],
+    truth: Sequence[TrueBoxes],
+    classes: Sequence[str],
+    rankings: Sequence[Ranking],
 ) -> dict[str, dict[str, int]]:
     """For each class with N objects, how many of its N best detections are of each type."""
     families = np.array(
@@ -29,28 +33,32 @@ def error_types(
             for i, c in enumerate(classes)
         ]
     )
-    kinds = np.concatenate([_kinds(x, t, families) for x, t in zip(found, truth, strict=True)])
-    scores, labels = (np.concatenate([x[key] for x in found]) for key in ("scores", "classes"))
-    order = best_first(scores)
-    order = order[kinds[order] >= 0]
-    kinds, labels = kinds[order], labels[order]
-    wanted = np.bincount(np.concatenate([t.classes[~t.ignored] for t in truth]), None, len(classes))
-    return {
-        name: dict(zip(TYPES, np.bincount(kinds[labels == c][:n], None, 5).tolist(), strict=True))
-        for c, (name, n) in enumerate(zip(classes, wanted, strict=True))
-        if n
+    kinds = np.concatenate(
+        [
+            _kinds_if_wrong(x["boxes"], x["classes"], t.boxes, t.classes, families)
+            for x, t in zip(found, truth, strict=True)
+        ]
+    )
+    counts = {
+        name: np.bincount(kinds[places[:wanted]] * ~right[:wanted], minlength=len(TYPES))
+        for name, (places, right, wanted) in zip(classes, rankings, strict=True)
+        if wanted
     }
+    return {name: dict(zip(TYPES, own.tolist(), strict=True)) for name, own in counts.items()}
 
 
-def _kinds(found: Arrays, truth: TrueBoxes, families: np.ndarray) -> np.ndarray:
-    """An index into TYPES for each detection, or -1 for one on an ignored object."""
-    outcomes, labels = judge(found, truth), found["classes"][:, None]
-    touching = pairwise_iou(found["boxes"].astype(np.float64), truth.boxes) >= _TOUCHING
-    conditions = [
-        outcomes == IGNORED,
-        outcomes == RIGHT,
-        (touching & (labels == truth.classes)).any(axis=1),
-        (touching & (families[labels] == families[truth.classes])).any(axis=1),
-        touching.any(axis=1),
-    ]
-    return np.select(conditions, range(-1, 4), default=4)
+@njit(cache=True, nogil=True)
+def _kinds_if_wrong(
+    boxes: np.ndarray,
+    classes: np.ndarray,
+    true_boxes: np.ndarray,
+    true_classes: np.ndarray,
+    families: np.ndarray,
+) -> np.ndarray:
+    """An index into TYPES for each detection."""
+    kinds, precise = np.full(len(boxes), 4, np.uint8), boxes.astype(np.float64)
+    for i, label in enumerate(classes):
+        for j, true in enumerate(true_classes):
+            if iou(precise, i, true_boxes, j) >= _TOUCHING:
+                kinds[i] = min(kinds[i], 3 - (families[label] == families[true]) - (label == true))
+    return kinds

@@ -13,7 +13,7 @@ from wsod2_d2.data.records import ReadOptions, TaggedDataset, folded
 from wsod2_d2.evaluation.coco_ap import IOU_50, IOU_75, coco_precisions
 from wsod2_d2.evaluation.error_types import error_types
 from wsod2_d2.evaluation.localisation import corloc
-from wsod2_d2.evaluation.voc_ap import average_precisions
+from wsod2_d2.evaluation.voc_ap import average_precision, rank
 from wsod2_d2.structures import Sample
 
 
@@ -53,9 +53,10 @@ def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -
     errors = {}
     if dataset.truth:
         ids = [record["image_id"] for record in dataset.records]
-        by_id = dataset.with_classes(classes).truth
+        by_id = (dataset if classes == dataset.classes else dataset.with_classes(classes)).truth
         truth = [by_id[image_id] for image_id in ids]
-        errors = error_types(found, truth, classes)
+        rankings = rank(found, truth, len(classes))
+        errors = error_types(found, truth, classes, rankings)
         pairs = zip(found, truth, strict=True)
         corlocs = corloc(((top_box(x, c), c, t) for x, t in pairs for c in t.tags), len(classes))
         if dataset.ap_rule == "coco":
@@ -65,7 +66,7 @@ def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -
             stricter["AP"] = mean_percent([curve.mean() for curve in known])
             stricter["AP75"] = mean_percent([curve[IOU_75] for curve in known])
         else:
-            aps = average_precisions(found, truth, len(classes), dataset.ap_rule == "11-point")
+            aps = [average_precision(own, dataset.ap_rule == "11-point") for own in rankings]
     return {
         "mAP": mean_percent(aps),
         **(stricter if dataset.ap_rule == "coco" else {}),

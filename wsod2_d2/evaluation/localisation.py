@@ -11,7 +11,7 @@ from wsod2_d2.ops.boxes import pairwise_iou
 
 def is_hit(box: np.ndarray, label: int, truth: TrueBoxes) -> bool:
     ious = pairwise_iou(np.array([box], np.float64), truth.boxes[truth.classes == label])
-    return bool((ious > MIN_IOU).any())
+    return any(overlap > MIN_IOU for overlap in ious[0].tolist())
 
 
 def corloc(pairs: Iterable[tuple[np.ndarray, int, TrueBoxes]], classes: int) -> list[float | None]:

@@ -1,6 +1,7 @@
 """Average precision by the rules of the PASCAL VOC devkit."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -13,60 +14,67 @@ MIN_IOU = 0.5
 WRONG, RIGHT, IGNORED = 0, 1, 2
 
 
-def average_precisions(
-    found: Sequence[Arrays], truth: Sequence[TrueBoxes], classes: int, eleven_points: bool
-) -> list[float | None]:
-    """AP from 0 to 1 for each class, or None where it has no true box.
+class Ranking(NamedTuple):
+    """One class's detections in all images, best first, less those on ignored objects."""
 
-    `found` holds each image's `boxes`, `scores` and `classes`.
-    """
+    places: np.ndarray  # in the images' detections laid end to end
+    right: np.ndarray
+    wanted: int  # its true boxes
+
+
+def rank(found: Sequence[Arrays], truth: Sequence[TrueBoxes], classes: int) -> list[Ranking]:
+    """`found` holds each image's `boxes`, `scores` and `classes`."""
     scores, labels = (np.concatenate([x[key] for x in found]) for key in ("scores", "classes"))
     outcomes = np.concatenate([judge(x, objects) for x, objects in zip(found, truth, strict=True)])
     wanted = np.bincount(np.concatenate([t.classes[~t.ignored] for t in truth]), minlength=classes)
     by_class = np.argsort(labels.astype(np.uint16), kind="stable")
-    groups = np.split(by_class, np.bincount(labels, minlength=classes).cumsum()[:-1])
-    return [
-        _average_precision(outcomes[group[best_first(scores[group])]], count, eleven_points)
-        if count
-        else None
-        for group, count in zip(groups, wanted.tolist(), strict=True)
-    ]
+    rankings = []
+    for label, own in enumerate(
+        np.split(by_class, np.bincount(labels, None, classes).cumsum()[:-1])
+    ):
+        own = own[outcomes[own] != IGNORED]
+        own = own[best_first(scores[own])]
+        rankings.append(Ranking(own, outcomes[own] == RIGHT, int(wanted[label])))
+    return rankings
 
 
 def judge(found: Arrays, truth: TrueBoxes) -> np.ndarray:
     """WRONG, RIGHT or IGNORED for each of one image's detections."""
-    order = best_first(found["scores"])
-    return _judge(
-        found["boxes"], found["classes"], order, truth.boxes, truth.classes, truth.ignored
-    )
+    detections = found["boxes"], found["classes"], found["scores"]
+    return _judge(*detections, truth.boxes, truth.classes, truth.ignored)
 
 
 @njit(cache=True, nogil=True)
 def _judge(
     boxes: np.ndarray,
     classes: np.ndarray,
-    order: np.ndarray,
+    scores: np.ndarray,
     true_boxes: np.ndarray,
     true_classes: np.ndarray,
     ignored: np.ndarray,
 ) -> np.ndarray:
+    """An object goes to the best-scored detection that claims it, or the first of equals."""
     outcomes = np.full(len(boxes), WRONG, np.uint8)
-    taken = np.zeros(len(true_boxes), np.bool_)
+    finders = np.full(len(true_boxes), -1)
     precise = boxes.astype(np.float64)
-    for i in order:
+    for i in range(len(boxes)):
         best, best_iou = -1, MIN_IOU
         for j in range(len(true_boxes)):
             if true_classes[j] == classes[i] and iou(precise, i, true_boxes, j) > best_iou:
                 best, best_iou = j, iou(precise, i, true_boxes, j)
         if best >= 0 and ignored[best]:
             outcomes[i] = IGNORED
-        elif best >= 0 and not taken[best]:
-            outcomes[i], taken[best] = RIGHT, True
+        elif best >= 0 and (finders[best] < 0 or scores[i] > scores[finders[best]]):
+            finders[best] = i
+    outcomes[finders[finders >= 0]] = RIGHT
     return outcomes
 
 
-def _average_precision(outcomes: np.ndarray, wanted: int, eleven_points: bool) -> float:
-    ranks = np.flatnonzero(outcomes[outcomes != IGNORED] == RIGHT) + 1
+def average_precision(ranking: Ranking, eleven_points: bool) -> float | None:
+    """From 0 to 1, or None for a class with no true box."""
+    if not (wanted := ranking.wanted):
+        return None
+    ranks = np.flatnonzero(ranking.right) + 1
     hits = np.arange(1, len(ranks) + 1)
     best_from_here = np.maximum.accumulate((hits / ranks)[::-1])[::-1]
     if not eleven_points:

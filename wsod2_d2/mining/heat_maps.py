@@ -21,14 +21,14 @@ def heat_map(boxes: np.ndarray, scores: np.ndarray, size: Size) -> np.ndarray:
     return heat
 
 
-def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes [N, 4] and areas [N] of a mask's 8-connected parts."""
-    stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=8)[2][1:]
-    boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
-    return boxes.astype(np.float32), stats[:, 4]
+def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A mask's 8-connected parts: boxes [N, 4], areas [N], and a map of their numbers from 1."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=8)
+    corners, sides, sizes = stats[1:, :2], stats[1:, 2:4], stats[1:, 4]
+    return np.hstack([corners, corners + sides]).astype(np.float32), sizes, labels
 
 
 def hottest_box(heat: np.ndarray, threshold: float = 0.5) -> np.ndarray:
     """The box of the largest part at or above `threshold`, or the whole map if there is none."""
-    boxes, sizes = components(heat >= threshold)
+    boxes, sizes, _ = components(heat >= threshold)
     return boxes[sizes.argmax()] if len(boxes) else np.array([0, 0, *heat.shape[::-1]], np.float32)

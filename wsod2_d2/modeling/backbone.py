@@ -26,6 +26,7 @@ class PretrainedBackbone(Backbone):
     def __init__(self, network: Network, *, stride: int, freeze_at: int) -> None:
         super().__init__()
         self.stages = nn.Sequential(*network.trunk)
+        self.stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.stages[:freeze_at].requires_grad_(False)
         self.register_buffer("mean", torch.tensor(network.mean).view(3, 1, 1) * 255)
         self.register_buffer("std", torch.tensor(network.std).view(3, 1, 1) * 255)
@@ -34,7 +35,8 @@ class PretrainedBackbone(Backbone):
         self._out_feature_strides = {FEATURE: stride}
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        # `contiguous` would leave a batch of one with strides that convolutions take for NCHW.
+        images = ((images - self.mean) / self.std).clone(memory_format=torch.channels_last)
         return {FEATURE: self.stages(images)}
 
 

@@ -9,7 +9,7 @@ import torch
 from detectron2.structures import Boxes, Instances
 from numba import njit
 
-from wsod2_d2.ops.boxes import Size, best_first, clip, iou, nms
+from wsod2_d2.ops.boxes import Size, areas, best_first, clip, iou, nms, pairwise_iou
 
 
 class Scored(NamedTuple):
@@ -35,6 +35,7 @@ class Selection:
     limit: int = 100
     voting_iou: float = 0.0
     voting_power: float = 1.0
+    nested_factor: float = 1.0
 
     def voted(self, scored: Scored, proposals: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """These boxes. With voting, each moves to the weighted mean of those that overlap it."""
@@ -67,12 +68,23 @@ class Selection:
             if len(kept) == self.limit or len(best) == len(scores):
                 break
         boxes = clip(self.voted(scored, proposals[kept], classes[kept]), size)
+        scores, classes = scores[best][kept], classes[kept]
+        scores[_nested(boxes, classes)] *= self.nested_factor
+        order = best_first(scores)
         return Instances(
             size,
-            pred_boxes=Boxes(torch.from_numpy(boxes)),
-            scores=torch.from_numpy(scores[best][kept]),
-            pred_classes=torch.from_numpy(classes[kept]),
+            pred_boxes=Boxes(torch.from_numpy(boxes[order])),
+            scores=torch.from_numpy(scores[order]),
+            pred_classes=torch.from_numpy(classes[order]),
         )
+
+
+def _nested(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Whether each box and an earlier one of its class share over 70% of the smaller's area."""
+    ious, sizes = pairwise_iou(boxes, boxes), areas(boxes)
+    shared = ious / (1 + ious) * np.add.outer(sizes, sizes)
+    pairs = (shared > 0.7 * np.minimum.outer(sizes, sizes)) & np.equal.outer(classes, classes)
+    return np.tril(pairs, -1).any(axis=1)
 
 
 @njit(cache=True, nogil=True)

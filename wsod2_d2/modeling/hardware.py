@@ -11,9 +11,13 @@ from detectron2.config import CfgNode
 from wsod2_d2.errors import UserError
 
 
+def uses_onnx_runtime(cfg: CfgNode) -> bool:
+    return cfg.WSOD.NETWORK.ONNX_RUNTIME and cfg.MODEL.DEVICE == "cpu"
+
+
 def mixed_precision(cfg: CfgNode) -> torch.dtype | None:
     """The low precision that the config asks for on its device, or None for plain float32."""
-    if not cfg.SOLVER.AMP.ENABLED:
+    if not cfg.SOLVER.AMP.ENABLED or uses_onnx_runtime(cfg):
         return None
     if cfg.SOLVER.AMP.DTYPE != "auto":
         return getattr(torch, cfg.SOLVER.AMP.DTYPE)

@@ -4,6 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wsod2_d2.ops.box_tensors import generalised_iou
+
+
+def _over_proposals(detection_logits: Tensor) -> Tensor:
+    """log_softmax(dim=0). On a GPU, that call alone takes a tenth of a VGG16 step."""
+    return detection_logits.T.log_softmax(dim=1).T
+
 
 def _class_log_probabilities(class_logits: Tensor) -> Tensor:
     """With one class, a column of zeros is added to compete with it, which makes a sigmoid."""
@@ -13,7 +20,7 @@ def _class_log_probabilities(class_logits: Tensor) -> Tensor:
 def wsddn_scores(class_logits: Tensor, detection_logits: Tensor) -> Tensor:
     """WSOD² Eq. 1: [R, C] and [R, C] -> [R, C]."""
     log_class = _class_log_probabilities(class_logits)[:, : class_logits.shape[1]]
-    return (log_class + detection_logits.log_softmax(dim=0)).exp()
+    return (log_class + _over_proposals(detection_logits)).exp()
 
 
 def image_loss(class_logits: Tensor, detection_logits: Tensor, present: Tensor) -> Tensor:
@@ -30,7 +37,7 @@ def image_loss(class_logits: Tensor, detection_logits: Tensor, present: Tensor) 
     log_not_p = torch.where(top, others.logsumexp(dim=1, keepdim=True), torch.log1p(-others.exp()))
     classes = len(present)
     log_right = torch.where(present, log_p[:, :classes], log_not_p[:, :classes])
-    return -(log_right + detection_logits.log_softmax(dim=0)).logsumexp(dim=0).sum()
+    return -(log_right + _over_proposals(detection_logits)).logsumexp(dim=0).sum()
 
 
 def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
@@ -57,14 +64,26 @@ def pooled_logits(logits: Tensor) -> Tensor:
 
 
 def soft_detection_losses(
-    logits: Tensor, deltas: Tensor, wanted: Tensor, classes: Tensor, overlaps: Tensor
+    logits: Tensor, moved: Tensor, seeds: Tensor, classes: Tensor, overlaps: Tensor
 ) -> dict[str, Tensor]:
-    """For [N, R] boxes with their nearest seeds' `classes`, IoUs and `wanted` deltas.
+    """For [N, R] boxes, `moved` by the regressor, with their nearest seeds and IoUs before moving.
 
     A box's target moves from background to its seed's class between IoU 0.35 and 0.75, so that
     scores rank boxes by their fit, and a seed that is a little off does less harm.
     """
     log_p, fit = logits.log_softmax(dim=2), ((overlaps - 0.35) / 0.4).clamp(0, 1)
     log_right = torch.lerp(log_p[..., -1], log_p.gather(2, classes[..., None])[..., 0], fit)
-    gaps = functional.smooth_l1_loss(deltas, wanted, reduction="none", beta=0.3).sum(dim=2)
-    return {"loss_cls": -log_right.mean(), "loss_box": 0.5 * (gaps * (overlaps >= 0.4)).mean()}
+    gaps = (1 - generalised_iou(moved, seeds)) * (overlaps >= 0.4)
+    return {"loss_cls": -log_right.mean(), "loss_box": 3 * gaps.mean()}
+
+
+def vote_losses(
+    logits: Tensor, voted: Tensor, seeds: Tensor, classes: Tensor, on_seed: Tensor
+) -> dict[str, Tensor]:
+    """For [N, P] patches, the boxes that they name, and the seeds that they lie on, if any."""
+    labels = torch.where(on_seed, classes, logits.shape[2] - 1)
+    gaps = ((1 - generalised_iou(voted, seeds)) * on_seed).sum(1) / on_seed.sum(1).clamp(min=1)
+    return {
+        "loss_vote_cls": 0.5 * functional.cross_entropy(logits.flatten(0, 1), labels.flatten()),
+        "loss_vote_box": 2 * gaps.mean(),
+    }

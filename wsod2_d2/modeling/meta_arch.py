@@ -1,19 +1,20 @@
 """The meta-architecture: a backbone and ROI heads over given proposals."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone, build_roi_heads
-from detectron2.structures import Instances
+from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.detections import Scored, mean
-from wsod2_d2.modeling.hardware import mixed_precision
+from wsod2_d2.modeling.hardware import mixed_precision, uses_onnx_runtime
+from wsod2_d2.modeling.onnx_graphs import in_onnx_runtime, require_onnx
 from wsod2_d2.ops.boxes import clip, rescale
 from wsod2_d2.proposals.feature_regions import VERSION, feature_regions, make_guide
 from wsod2_d2.structures import Sample, as_proposals
@@ -42,6 +43,7 @@ class WeakRCNN(nn.Module):
         caches_regions: bool = False,
         keeps_guide: bool = False,
         feature_proposals: int = 0,
+        onnx_runtime: bool = False,
     ) -> None:
         """`keeps_guide` stores a small copy of the image with its frozen map. `feature_proposals`
         above 0 stores that many feature regions too, for samples that bring no proposals."""
@@ -49,6 +51,10 @@ class WeakRCNN(nn.Module):
         self.backbone, self.roi_heads, self.precision = backbone, roi_heads, precision
         self._caches_regions = caches_regions and roi_heads.regions.has_frozen_layers
         self.keeps_guide, self.feature_proposals = keeps_guide, feature_proposals
+        self.onnx_runtime = onnx_runtime
+        self._session: Callable[[Tensor], Tensor] | None = None  # made once the weights are loaded
+        if onnx_runtime:
+            require_onnx("onnx", "onnxruntime")
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).float().view(3, 1, 1), False)
         self._lower_frozen_layers()
@@ -65,6 +71,7 @@ class WeakRCNN(nn.Module):
             "caches_regions": cfg.WSOD.CACHE_FROZEN == "regions",
             "keeps_guide": cfg.WSOD.RECIPE == "fast",
             "feature_proposals": proposals.COUNT * (proposals.METHOD == "feature-regions"),
+            "onnx_runtime": uses_onnx_runtime(cfg),
         }
 
     @property
@@ -140,6 +147,9 @@ class WeakRCNN(nn.Module):
 
     def _feature_map(self, image: Tensor) -> Tensor:
         pixels = (image.to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std
+        if self.onnx_runtime:
+            self._session = self._session or in_onnx_runtime(self.backbone, pixels[None])
+            return self._session(pixels[None])[0]
         with self.autocast():
             return self.backbone(pixels[None])[self.roi_heads.in_feature][0]
 
@@ -165,13 +175,22 @@ class WeakRCNN(nn.Module):
 
 def score_views(models: Sequence[WeakRCNN], sample: Sample) -> list[Scored]:
     """For each model, every proposal's scores and boxes, averaged over the sample's views."""
-    views = sample.get("views", [sample])
-    by_view: list[list[Scored]] = []
-    for view in views:
-        if by_view and "proposals" not in view:
-            view["proposals"] = as_proposals(views[0]["frozen"], view["view"])
-        by_view.append([model.score(view, model.encode(view)) for model in models])
+    first, *others = sample.get("views", [sample])
+    by_view = [[model.score(first, model.encode(first)) for model in models]]
+    for view in others:
+        if "proposals" not in view:
+            view["proposals"] = as_proposals(first["frozen"], view["view"])
+        by_view.append([_score_again(m, view, s) for m, s in zip(models, by_view[0], strict=True)])
     return [mean(scored) for scored in zip(*by_view, strict=True)]
+
+
+def _score_again(model: WeakRCNN, view: Sample, first: Scored) -> Scored:
+    """Heads may add boxes of their own. Those of the first view serve for all, so rows agree."""
+    features, proposals = model.encode(view)
+    if len(added := first.boxes[len(proposals) :, 0]):
+        boxes = [proposals.proposal_boxes.tensor, torch.from_numpy(view["view"].apply(added))]
+        proposals = Instances(proposals.image_size, proposal_boxes=Boxes(torch.cat(boxes)))
+    return Scored(*(rows[: len(first.scores)] for rows in model.score(view, (features, proposals))))
 
 
 def detect(models: Sequence[WeakRCNN], sample: Sample) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Augmenting and sampling a photo that exists only as patch tokens. Boxes are in patches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,10 +8,10 @@ import torch
 from detectron2.structures import Instances
 from torch import Tensor
 
-from wsod2_d2.ops.boxes import Size, View, areas, clip, nearest
+from wsod2_d2.ops.boxes import Size, areas, clip
 
-_JITTERED = 16  # copies of the seeds among a photo's regions
-_SMALLEST_SIDE = 0.3
+PATCHES = 48  # drawn from a photo's seeds, and as many from anywhere in it
+_JITTERED = 12  # copies of the seeds among a photo's regions
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class TokenScene:
     proposals: np.ndarray  # [R, 4], best first
     seeds: np.ndarray  # [S, 4]
     classes: np.ndarray  # [S]
-    masks: np.ndarray | None  # [S, H, W]: the patches of each seed's class
+    masks: np.ndarray  # [S, H, W]: each seed's patches
 
     @classmethod
     def of(
@@ -30,7 +31,7 @@ class TokenScene:
             proposals.proposal_boxes.tensor.numpy() / stride,
             target.gt_boxes.tensor.numpy() / stride,
             target.gt_classes.numpy(),
-            target.masks.numpy() if target.has("masks") else None,
+            target.masks.numpy(),
         )
 
     @property
@@ -38,20 +39,13 @@ class TokenScene:
         return self.tokens.shape[0], self.tokens.shape[1]
 
     def augmented(self, rng: np.random.Generator, paste: float) -> "TokenScene":
-        scene = self._with_twin(rng) if len(self.seeds) and rng.random() < paste else self
-        if rng.random() < 0.5:
-            return scene
-        mirror = View(self.size, self.size, flipped=True).apply
-        flipped = scene.tokens.flip(1), mirror(scene.proposals), mirror(scene.seeds)
-        return TokenScene(*flipped, scene.classes, None)
+        return self._with_twin(rng) if len(self.seeds) and rng.random() < paste else self
 
     def _with_twin(self, rng: np.random.Generator) -> "TokenScene":
         """Paste a copy of one object so that it touches the original.
 
-        Heat maps merge touching objects. Here the head sees some whose separate boxes are known.
+        Seeds often merge touching objects. Here the head sees some whose separate boxes are known.
         """
-        if self.masks is None:
-            return self
         chosen = rng.integers(len(self.seeds))
         seed, scale = self.seeds[chosen], rng.uniform(0.7, 1.1)
         sides = seed[2:] - seed[:2]
@@ -80,34 +74,83 @@ class TokenScene:
         sources = np.arange(self.size[0] * self.size[1]).reshape(self.size)
         sources[rows[on_object], columns[on_object]] = sources[source][on_object]
         index = torch.from_numpy(sources.ravel()).to(self.tokens.device, non_blocking=True)
+        pasted = np.zeros(self.size, bool)
+        pasted[rows[on_object], columns[on_object]] = True
 
         both = np.concatenate([np.minimum(seed, visible)[:2], np.maximum(seed, visible)[2:]])
         return replace(
             self,
             tokens=self.tokens.flatten(0, 1).index_select(0, index).view(self.tokens.shape),
             proposals=np.vstack(
-                [both + rng.normal(0, 0.5, (6, 4)), self.proposals], dtype=np.float32
+                [both + rng.normal(0, 0.5, (4, 4)), self.proposals], dtype=np.float32
             ),
             seeds=np.vstack([self.seeds, visible]),
             classes=np.append(self.classes, self.classes[chosen]),
+            masks=np.concatenate([self.masks & ~pasted, pasted[None]]),
         )
 
-    def regions(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, ...]:
-        """Boxes to train on; and for each, its nearest seed's box and class, and their IoU."""
-        # Drawn without replacement, the better ranked more often.
+    def regions(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Boxes to train on: proposals, the better ranked more often, and jittered seeds."""
         keys = np.log(np.arange(len(self.proposals)) + 40) - rng.gumbel(size=len(self.proposals))
         drawn = self.proposals[np.argsort(keys)]
         if not len(self.seeds):
-            boxes = self._valid(np.resize(drawn, (count + _JITTERED, 4)))
-            return boxes, boxes, np.zeros(len(boxes), np.int64), np.zeros(len(boxes), np.float32)
-        seeds = self._valid(self.seeds)
-        near = seeds[rng.integers(len(seeds), size=_JITTERED)]
+            return np.resize(drawn, (count + _JITTERED, 4))
+        near = self.seeds[rng.integers(len(self.seeds), size=_JITTERED)]
         spread = np.tile(near[:, 2:] - near[:, :2], 2) * rng.uniform(0, 0.3, (_JITTERED, 1))
-        boxes = self._valid(np.vstack([np.resize(drawn, (count, 4)), rng.normal(near, spread)]))
-        closest, overlaps = nearest(boxes, seeds)
-        return boxes, seeds[closest], self.classes[closest], overlaps.astype(np.float32)
+        return np.vstack([np.resize(drawn, (count, 4)), rng.normal(near, spread)], dtype=np.float32)
 
-    def _valid(self, boxes: np.ndarray) -> np.ndarray:
-        boxes = clip(boxes, self.size).astype(np.float32)
-        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
-        return boxes
+    def patches(self, rng: np.random.Generator, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Patches to train on, as indices into a map of this `width`, and the seed of each, or -1.
+
+        The first PATCHES lie on seeds, and small seeds get more than their area's share.
+        """
+        count = self.size[0] * self.size[1]
+        masks = self.masks.reshape(-1, count)
+        drawn, owners = rng.integers(count, size=2 * PATCHES), np.full(2 * PATCHES, -1)
+        seeds, covered = masks.nonzero()
+        if len(seeds):
+            under = masks[:, drawn]
+            owners = np.where(under.any(axis=0), under.argmax(axis=0), -1)
+            odds = (np.bincount(seeds)[seeds] ** -0.75).cumsum()
+            picks = np.searchsorted(odds, rng.random(PATCHES) * odds[-1])
+            drawn[:PATCHES], owners[:PATCHES] = covered[picks], seeds[picks]
+        return drawn // self.size[1] * width + drawn % self.size[1], owners
+
+
+@dataclass(frozen=True)
+class SceneBatch:
+    """N scenes and what was drawn from them, on the tokens' device. Zeros pad tokens and seeds."""
+
+    tokens: Tensor  # [N, H, W, C]
+    limits: Tensor  # [N, 4]: each scene's width, height, width and height
+    seeds: Tensor  # [N, S, 4]
+    classes: Tensor  # [N, S]
+    regions: Tensor  # [N, R, 4]
+    patches: Tensor  # [N, P]
+    owners: Tensor  # [N, P]
+
+    @classmethod
+    def of(
+        cls, scenes: Sequence[TokenScene], rngs: Sequence[np.random.Generator], samples: int
+    ) -> "SceneBatch":
+        height, width = np.max([scene.size for scene in scenes], axis=0)
+        tokens = scenes[0].tokens.new_zeros(len(scenes), height, width, scenes[0].tokens.shape[2])
+        seeds = np.zeros((len(scenes), max(1, *(len(s.seeds) for s in scenes)), 4), np.float32)
+        classes, drawn = np.zeros(seeds.shape[:2], np.int64), []
+        for i, (scene, rng) in enumerate(zip(scenes, rngs, strict=True)):
+            tokens[i, : scene.size[0], : scene.size[1]] = scene.tokens
+            seeds[i, : len(scene.seeds)], classes[i, : len(scene.seeds)] = (
+                scene.seeds,
+                scene.classes,
+            )
+            drawn.append((scene.regions(rng, samples), *scene.patches(rng, width)))
+        limits = np.array([scene.size[::-1] * 2 for scene in scenes], np.float32)
+        arrays = limits, seeds, classes, *map(np.stack, zip(*drawn, strict=True))
+        return cls(
+            tokens, *(torch.from_numpy(a).to(tokens.device, non_blocking=True) for a in arrays)
+        )
+
+    def seeds_at(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """The boxes and classes of each scene's [N, K] seeds."""
+        scenes = torch.arange(len(indices), device=indices.device)[:, None]
+        return self.seeds[scenes, indices], self.classes[scenes, indices]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torchvision
+from numba import njit
 from torch import Tensor
 
 from wsod2_d2.ops import roi_pool_cpu
@@ -24,22 +25,35 @@ def roi_pool(features: Tensor, boxes: Tensor, size: int, scale: float) -> Tensor
     else:
         boxes = boxes.to(features.device, non_blocking=True)
         return torchvision.ops.roi_pool(features[None].float(), [boxes], size, scale)
-    bins = torch.from_numpy(_bin_edges(boxes.cpu().numpy(), size, scale, features.shape[1:]))
+    bins = torch.from_numpy(
+        _bin_edges(boxes.cpu().numpy(), size, scale, (features.shape[2], features.shape[1]))
+    )
     cells = features.permute(1, 2, 0).contiguous()
     training = torch.is_grad_enabled() and features.requires_grad
     pooled = _MaxPool.apply(cells, bins.to(cells.device, non_blocking=True), kernels, training)
     return pooled.permute(0, 3, 1, 2)
 
 
-def _bin_edges(boxes: np.ndarray, size: int, scale: float, shape: torch.Size) -> np.ndarray:
-    """[R, size, 4]: row i holds the cells' x range for bin column i, and y range for bin row i."""
-    scaled = (boxes * np.float32(scale)).astype(np.float64)
-    corners = np.trunc(scaled + np.copysign(0.5, scaled)).astype(np.float32)[:, None]
-    starts = corners[..., :2]
-    steps = np.maximum(corners[..., 2:] - starts + 1, 1) / np.float32(size)
-    index = np.arange(size, dtype=np.float32)[:, None]
-    edges = np.dstack([np.floor(index * steps) + starts, np.ceil((index + 1) * steps) + starts])
-    return np.clip(edges, 0, (shape[1], shape[0]) * 2).astype(np.int32)
+@njit(cache=True, nogil=True)
+def _bin_edges(boxes: np.ndarray, size: int, scale: float, limits: tuple[int, int]) -> np.ndarray:
+    """[R, size, 4]: row i holds the cells' x range for bin column i, and y range for bin row i.
+
+    It rounds where torchvision does, in float32.
+    """
+    edges = np.empty((len(boxes), size, 4), np.int32)
+    for box in range(len(boxes)):
+        for axis, limit in enumerate(limits):
+            low, high = (
+                boxes[box, axis] * np.float32(scale),
+                boxes[box, axis + 2] * np.float32(scale),
+            )
+            start, end = int(low + np.copysign(0.5, low)), int(high + np.copysign(0.5, high))
+            step = np.float32(max(end - start + 1, 1)) / np.float32(size)
+            for i in range(size):
+                first, last = np.floor(np.float32(i) * step), np.ceil(np.float32(i + 1) * step)
+                edges[box, i, axis] = min(max(start + int(first), 0), limit)
+                edges[box, i, axis + 2] = min(max(start + int(last), 0), limit)
+    return edges
 
 
 class _MaxPool(torch.autograd.Function):

@@ -1,9 +1,6 @@
 """The fast recipe's two networks as ONNX. docs/use.md says what lies outside them."""
 
-import importlib.util
-import io
 import json
-import warnings
 from pathlib import Path
 
 import torch
@@ -13,23 +10,7 @@ from wsod2_d2.data.files import replacing
 from wsod2_d2.detector import Detector
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.meta_arch import WeakRCNN
-
-_AXES = {
-    "image": {2: "height", 3: "width"},
-    "tokens": {2: "rows", 3: "columns"},
-    "proposals": {0: "count"},
-    "scores": {0: "count"},
-    "boxes": {0: "count"},
-}
-
-
-class _Backbone(nn.Module):
-    def __init__(self, model: WeakRCNN) -> None:
-        super().__init__()
-        self.backbone, self.feature = model.backbone, model.roi_heads.in_feature
-
-    def forward(self, image: Tensor) -> Tensor:
-        return self.backbone(image)[self.feature]
+from wsod2_d2.modeling.onnx_graphs import require_onnx, to_onnx
 
 
 class _Head(nn.Module):
@@ -46,38 +27,25 @@ def export_networks(detector: Detector, out: Path) -> list[Path]:
     """Write the backbone to `out`, and the head beside it."""
     if detector.run.cfg.WSOD.RECIPE != "fast":
         raise UserError("Only the fast recipe exports to ONNX.")
-    if not importlib.util.find_spec("onnx"):
-        raise UserError("Exporting needs the onnx package: pip install onnx onnxruntime")
+    require_onnx("onnx")
     if out.suffix != ".onnx":
         raise UserError(f"--out must end in .onnx, and {out} does not.")
     import onnx
 
     model = detector.models[0].float()
     stride = model.roi_heads.stride
-    backbone, image = _Backbone(model).eval(), torch.zeros(1, 3, 4 * stride, 6 * stride)
+    backbone, image = model.backbone, torch.zeros(1, 3, 4 * stride, 6 * stride)
     proposals = torch.tensor([[0.0, 0, 2, 2], [1, 1, 3, 4]]) * stride
     graphs = {
         out: (backbone, {"image": image}, ["tokens"]),
         out.with_suffix(".head.onnx"): (
             _Head(model).eval(),
-            {"tokens": backbone(image), "proposals": proposals},
+            {"tokens": backbone(image)[model.roi_heads.in_feature], "proposals": proposals},
             ["scores", "boxes"],
         ),
     }
     for path, (network, inputs, outputs) in graphs.items():
-        buffer = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                network,
-                tuple(inputs.values()),
-                buffer,  # type: ignore[arg-type]
-                input_names=list(inputs),
-                output_names=outputs,
-                dynamic_axes={name: _AXES[name] for name in [*inputs, *outputs]},
-                opset_version=17,
-                dynamo=False,
-            )
-        graph = onnx.load_from_string(buffer.getvalue())
+        graph = onnx.load_from_string(to_onnx(network, inputs, outputs))
         onnx.helper.set_model_props(graph, {"classes": json.dumps(detector.classes)})
         with replacing(path) as file:
             file.write(graph.SerializeToString())

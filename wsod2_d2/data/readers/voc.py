@@ -4,9 +4,8 @@ import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from wsod2_d2.data.finding import (
     PhotoFinder,
@@ -92,25 +91,43 @@ def _listing(root: Path, paths: list[str], notes: list[str], ids: Sequence[str |
 def _read_annotation(path: str) -> tuple[list[Mark], tuple[str, str]]:
     """The objects, and the folder and database that the file says it is from."""
     try:
-        root = ElementTree.parse(path).getroot()
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2].lower()
+        root = _parse(path)
         if root.tag != "annotation":
             raise ValueError(f"it begins with <{root.tag}>, not <annotation>")
         marks = [_read_object(item) for item in root.findall("object")]
-    except DefusedXmlException:
-        raise UserError(f"{path}: XML entities are not read. Write their text out.") from None
-    except (ParseError, ValueError, LookupError) as error:
+    except (expat.ExpatError, ValueError, LookupError) as error:
         raise UserError(f"{path}: not a VOC annotation ({error})") from None
-    return marks, (_text(root, "folder"), _text(root, "source/database"))
+    return marks, (_text(root, "folder"), _text(root.find("source"), "database"))
+
+
+def _parse(path: str) -> Element:
+    """With plain, lower-case tags. ElementTree's own parser cannot be told to refuse entities."""
+
+    def refuse(*_: object) -> None:
+        raise UserError(f"{path}: XML entities are not read. Write their text out.")
+
+    names: dict[str, str] = {}
+    parser, tree = expat.ParserCreate(None, "}", names), TreeBuilder()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+    parser.CharacterDataHandler = tree.data
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
+    with open(path, "rb", buffering=0) as file:
+        parser.Parse(file.read(), True)
+    root = tree.close()
+    if "}" in (spelling := "".join(filter(None, names))) or not spelling.islower():
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
+    return root
 
 
 def _read_object(item: Element) -> Mark:
-    if not _text(item, "name"):
+    name, corners = _text(item, "name"), item.find("bndbox")
+    if not name:
         raise ValueError("an object has no <name>")
-    box = voc_box([_text(item, f"bndbox/{corner}") for corner in CORNERS])
-    return Mark(_text(item, "name"), box, _text(item, "difficult").lower() in ("1", "1.0", "true"))
+    box = voc_box([_text(corners, corner) for corner in CORNERS])
+    return Mark(name, box, _text(item, "difficult").lower() in ("1", "1.0", "true"))
 
 
-def _text(element: Element, path: str) -> str:
-    return element.findtext(path, "").strip()
+def _text(element: Element | None, tag: str) -> str:
+    return "" if element is None else element.findtext(tag, "").strip()

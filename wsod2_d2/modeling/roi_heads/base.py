@@ -22,7 +22,8 @@ Losses = dict[str, Tensor]
 def selection_from_config(cfg: CfgNode) -> Selection:
     heads, test = cfg.MODEL.ROI_HEADS, cfg.TEST
     thresholds = heads.NMS_THRESH_TEST, heads.SCORE_THRESH_TEST
-    return Selection(*thresholds, test.DETECTIONS_PER_IMAGE, test.VOTING.IOU, test.VOTING.POWER)
+    voting = test.VOTING.IOU, test.VOTING.POWER
+    return Selection(*thresholds, test.DETECTIONS_PER_IMAGE, *voting, test.NESTED_FACTOR)
 
 
 def tag_mask(target: Instances, classes: int) -> Tensor:

@@ -11,79 +11,22 @@ from detectron2.modeling import ROI_HEADS_REGISTRY
 from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.structures import Instances
 from torch import Tensor, nn
-from torch.nn import functional
+from torchvision.ops import nms
 
 from wsod2_d2.modeling.detections import Scored, Selection
-from wsod2_d2.modeling.losses import soft_detection_losses
+from wsod2_d2.modeling.light_head import LightHead
+from wsod2_d2.modeling.losses import soft_detection_losses, vote_losses
 from wsod2_d2.modeling.roi_heads.base import Losses, selection_from_config
-from wsod2_d2.modeling.token_scenes import TokenScene
+from wsod2_d2.modeling.token_scenes import PATCHES, SceneBatch, TokenScene
+from wsod2_d2.ops.box_tensors import tensor_areas, tensor_iou
 
-# Where a box is cut into cells, in shares of its side. The outer cells lie around the box.
-_CUTS = (-0.25, 0.0, 0.2, 0.5, 0.8, 1.0, 1.25)
-_TOKEN_WIDTH, _CELL_WIDTH, _WIDTH = 128, 32, 256
-
-
-def _coverage(low: Tensor, high: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:
-    """Along one axis, each patch's weight in each cell [N, R, 6, P] and in the box [N, R, P]."""
-    cuts = low[..., None] + (high - low).clamp(min=0.01)[..., None] * low.new_tensor(_CUTS)
-    before = (cuts[..., None] - patches).clamp(0, 1)
-    cells = (before[:, :, 1:] - before[:, :, :-1]) / (cuts[..., 1:] - cuts[..., :-1])[..., None]
-    return cells, (before[:, :, -2] - before[:, :, 1]) / (cuts[..., -2] - cuts[..., 1])[..., None]
-
-
-class LightHead(nn.Module):
-    """Area pooling on a 6 x 6 grid is two small matrix products. Boxes are in patches."""
-
-    def __init__(self, channels: int, num_classes: int) -> None:
-        super().__init__()
-        self.narrow = nn.Linear(channels, _TOKEN_WIDTH)
-        self.to_cells = nn.Linear(_TOKEN_WIDTH, _CELL_WIDTH)
-        self.mix = nn.Conv2d(_CELL_WIDTH, _CELL_WIDTH, 3, padding=1)
-        self.hidden = nn.Sequential(
-            nn.Linear((len(_CUTS) - 1) ** 2 * _CELL_WIDTH + _TOKEN_WIDTH + 2, _WIDTH),
-            nn.GELU(),
-            nn.Linear(_WIDTH, _WIDTH),
-            nn.GELU(),
-        )
-        self.predictors = nn.Linear(_WIDTH, num_classes + 1 + 4)
-        nn.init.normal_(self.predictors.weight, std=0.01)
-        nn.init.zeros_(self.predictors.bias)
-        nn.init.constant_(self.predictors.bias[num_classes], 3)  # most boxes are background
-
-    def embed(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """[N, H, W, C] -> the maps that are pooled over a whole box, and over its cells."""
-        wide = functional.gelu(self.narrow(tokens))
-        # All-zero tokens pad a batch, and count as outside the photo.
-        inside = (tokens[..., :4] != 0).any(dim=3, keepdim=True)
-        narrow = self.to_cells(wide) * inside
-        mixed = self.mix(functional.gelu(narrow).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        return wide, narrow + mixed * inside
-
-    def forward(self, maps: tuple[Tensor, Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """[N, R, 4] -> logits [N, R, C + 1] and deltas [N, R, 4]."""
-        wide, narrow = maps
-        count, height, width, _ = narrow.shape
-        across, whole_width = _coverage(
-            boxes[..., 0], boxes[..., 2], torch.arange(width, device=boxes.device)
-        )
-        down, whole_height = _coverage(
-            boxes[..., 1], boxes[..., 3], torch.arange(height, device=boxes.device)
-        )
-        rows = (down.flatten(1, 2) @ narrow.flatten(2)).reshape(
-            count, -1, len(_CUTS) - 1, width, _CELL_WIDTH
-        )
-        cells = (across @ rows.transpose(2, 3).flatten(3)).flatten(2)
-        whole = (whole_height[..., None] * whole_width[:, :, None]).flatten(2) @ wide.flatten(1, 2)
-        sides = ((boxes[..., 2:] - boxes[..., :2]).clamp(min=0.2) / 10).log().to(cells.dtype)
-        features = self.hidden(torch.cat([cells, whole, sides], dim=2))
-        with torch.autocast(boxes.device.type, enabled=False):
-            outputs = self.predictors(features.float())
-        return outputs[..., :-4], outputs[..., -4:]
+_VOTED_IN_TRAINING, _VOTED_IN_TESTS = 20, 100  # patches' boxes that join the proposals
+_SMALLEST_SIDE = 0.3
 
 
 @ROI_HEADS_REGISTRY.register()
 class LightROIHeads(nn.Module):
-    """Its targets hold `gt_boxes`, `gt_classes` and, for pasting, `masks`."""
+    """Its targets hold `gt_boxes`, `gt_classes` and `masks`."""
 
     @configurable
     def __init__(
@@ -94,17 +37,13 @@ class LightROIHeads(nn.Module):
         head: LightHead,
         transform: Box2BoxTransform,
         selection: Selection,
-        samples: int = 64,
-        paste: float = 0.7,
+        samples: int = 24,
+        paste: float = 0.5,
     ) -> None:
         super().__init__()
         self.in_feature, self.stride, self.head = in_feature, stride, head
-        self.transform, self.selection, self.samples, self.paste = (
-            transform,
-            selection,
-            samples,
-            paste,
-        )
+        self.transform, self.selection = transform, selection
+        self.samples, self.paste = samples, paste
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -112,7 +51,11 @@ class LightROIHeads(nn.Module):
         return {
             "in_feature": in_feature,
             "stride": input_shape[in_feature].stride,
-            "head": LightHead(input_shape[in_feature].channels, cfg.MODEL.ROI_HEADS.NUM_CLASSES),
+            "head": LightHead(
+                input_shape[in_feature].channels,
+                cfg.MODEL.ROI_HEADS.NUM_CLASSES,
+                cfg.WSOD.FAST.VOTES,
+            ),
             "transform": Box2BoxTransform(cfg.MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS),
             "selection": selection_from_config(cfg),
             "samples": cfg.MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE,
@@ -134,35 +77,52 @@ class LightROIHeads(nn.Module):
                 features[self.in_feature], proposals, targets, rngs, strict=True
             )
         ]
-        height, width = np.max([scene.size for scene in scenes], axis=0)
-        tokens = scenes[0].tokens.new_zeros(len(scenes), height, width, scenes[0].tokens.shape[2])
-        for padded, scene in zip(tokens, scenes, strict=True):
-            padded[: scene.size[0], : scene.size[1]] = scene.tokens
-        boxes, seeds, classes, overlaps = (
-            torch.from_numpy(np.stack(parts))
-            for parts in zip(
-                *(s.regions(rng, self.samples) for s, rng in zip(scenes, rngs, strict=True)),
-                strict=True,
-            )
+        batch = SceneBatch.of(scenes, rngs, self.samples)
+        maps, boxes, losses = self.head.embed(batch.tokens), batch.regions, {}
+        if self.head.voter is not None:
+            logits, voted = self.head.vote(maps, batch.patches)
+            losses = vote_losses(logits, voted, *batch.seeds_at(batch.owners), batch.owners >= 0)
+            # A stretch that is three parts patches on objects, and one part any
+            last = PATCHES + _VOTED_IN_TRAINING // 4
+            boxes = torch.cat([boxes, voted[:, last - _VOTED_IN_TRAINING : last].detach()], dim=1)
+        boxes = torch.minimum(boxes.clamp(min=0), batch.limits[:, None])
+        boxes = torch.cat(
+            [boxes[..., :2], boxes[..., 2:].maximum(boxes[..., :2] + _SMALLEST_SIDE)], 2
         )
-        wanted = self.transform.get_deltas(boxes.flatten(0, 1), seeds.flatten(0, 1)).view_as(boxes)
-        boxes, wanted, classes, overlaps = (
-            x.to(tokens.device, non_blocking=True) for x in (boxes, wanted, classes, overlaps)
+        logits, deltas = self.head(maps, boxes)
+        moved = self.transform.apply_deltas(deltas.flatten(0, 1), boxes.flatten(0, 1)).view_as(
+            boxes
         )
-        logits, deltas = self.head(self.head.embed(tokens), boxes)
-        return proposals, soft_detection_losses(logits, deltas, wanted, classes, overlaps)
+        overlaps, closest = tensor_iou(boxes[:, :, None], batch.seeds[:, None]).max(dim=2)
+        return proposals, losses | soft_detection_losses(
+            logits, moved, *batch.seeds_at(closest), overlaps
+        )
 
     def refine(self, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """A [C, H, W] map and [R, 4] pixel boxes -> scores [R, C] and boxes, regressed twice."""
+        """A [C, H, W] map and [R, 4] pixel boxes -> scores [R + V, C] and boxes, regressed twice.
+
+        The last V start from the patches' own boxes.
+        """
+
+        def inside(boxes: Tensor) -> Tensor:
+            limits = [features.shape[2], features.shape[1]] * 2
+            return torch.stack([boxes[:, i].clamp(min=0).clamp(max=limits[i]) for i in range(4)], 1)
+
         maps, boxes = self.head.embed(features.permute(1, 2, 0)[None]), boxes / self.stride
-        scores = []
+        if self.head.voter is not None:
+            patches = torch.arange(features.shape[1] * features.shape[2], device=boxes.device)
+            logits, voted = self.head.vote(maps, patches[None])
+            shares, voted = logits[0].softmax(dim=1), inside(voted[0])
+            boxes = torch.cat([boxes, voted[nms(voted, 1 - shares[:, -1], 0.8)[:_VOTED_IN_TESTS]]])
+        passes = []
         for _ in range(2):
             logits, deltas = self.head(maps, boxes[None])
-            scores.append(logits[0].softmax(dim=1)[:, :-1])
-            boxes = self.transform.apply_deltas(deltas[0], boxes).clamp(min=0)
-            limits = [features.shape[2], features.shape[1]] * 2
-            boxes = torch.stack([boxes[:, i].clamp(max=limits[i]) for i in range(4)], dim=1)
-        return scores[0] ** (1 / 3) * scores[1] ** (2 / 3), boxes * self.stride
+            passes.append(logits[0].softmax(dim=1)[:, :-1])
+            boxes = inside(self.transform.apply_deltas(deltas[0], boxes))
+        scores = passes[0] ** (1 / 3) * passes[1] ** (2 / 3)
+        if self.head.voter is not None:
+            scores = scores * _agreement(boxes, voted, shares[:, :-1])
+        return scores, boxes * self.stride
 
     @torch.no_grad()
     def score(self, maps: Sequence[Tensor], proposals: Sequence[Instances]) -> list[Scored]:
@@ -171,3 +131,13 @@ class LightROIHeads(nn.Module):
             for one, p in zip(maps, proposals, strict=True)
         ]
         return [Scored(s.cpu().numpy(), boxes[:, None].cpu().numpy()) for s, boxes in refined]
+
+
+def _agreement(boxes: Tensor, voted: Tensor, shares: Tensor) -> Tensor:
+    """[R, C], up to 1: how many patches name each box and class, for the box's size.
+
+    A box on a part or on a group can look right from its cells, but few patches name it.
+    """
+    with torch.autocast(boxes.device.type, enabled=False):
+        votes = tensor_iou(boxes[:, None], voted) ** 3 @ shares
+    return (votes / (tensor_areas(boxes)[:, None] + 2) + 0.01).clamp(max=1) ** 0.4
