@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.11
   - detectron2=0.6=cuda*
+  - pytorch>=2.6
   - py-opencv
   - libopencv=*=headless*
   - numba

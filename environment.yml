@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.12
   - detectron2=0.6=cpu*
+  - pytorch>=2.6
   - py-opencv
   - libopencv=*=headless*
   - numba

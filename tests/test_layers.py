@@ -9,7 +9,7 @@ LAYERS = [
     {"data", "structures"},
     {"mining", "objectness", "proposals"},
     {"modeling", "evaluation"},
-    {"config", "loading"},
+    {"config", "config_checks", "loading"},
     {"settings"},
     {"run_folder"},
     {"detector"},

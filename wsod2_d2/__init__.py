@@ -19,7 +19,7 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 
-def require_detectron2() -> None:
+def require_libraries() -> None:
     try:
         importlib.import_module("detectron2")
     except ImportError as error:
@@ -27,10 +27,17 @@ def require_detectron2() -> None:
             "wsod2_d2 needs Detectron2, which is not on PyPI. "
             "Use ./run in a clone, or: conda install -c conda-forge detectron2 py-opencv"
         ) from error
+    try:
+        importlib.import_module("cv2").ximgproc.createEdgeBoxes  # noqa: B018
+    except (ImportError, AttributeError) as error:
+        raise ImportError(
+            "wsod2_d2 needs OpenCV with its contrib modules: conda install -c conda-forge "
+            "py-opencv, or pip install opencv-contrib-python-headless in place of opencv-python"
+        ) from error
 
 
 def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_detectron2()
+    require_libraries()
     return getattr(importlib.import_module(f"{__name__}.{_EXPORTS[name]}"), name)

@@ -69,7 +69,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     # Of the last feature map. VGG16 takes 8 (no pool4, conv5 dilated) or 16, a ViT its patch
     # size, and the others 16.
     wsod.NETWORK.STRIDE = 8
-    # After each fully connected layer that is trained, and before the predictors.
+    # In a pretrained box head: after each layer that is trained, and before the predictors.
     wsod.NETWORK.DROPOUT = 0.5
     # On a CPU, run the fast recipe's backbone in ONNX Runtime, and everything in float32.
     wsod.NETWORK.ONNX_RUNTIME = False
@@ -79,7 +79,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.PROPOSALS.METHOD = "selective-search"
     # The most that a photo gets, best ranked first.
     wsod.PROPOSALS.COUNT = 2000
-    # Shortest side, in pixels of the photo at a long side of 500 at most.
+    # Not for feature regions: the shortest side, in pixels at a long side of 500 at most.
     wsod.PROPOSALS.MIN_SIDE = 16
     # A file from `wsod2 proposals`. It serves training and scoring; `predict` uses METHOD.
     wsod.PROPOSALS.FILE = ""
@@ -137,6 +137,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     # A proposal is a negative from this IoU with a mined box, up to ROI_HEADS.IOU_THRESHOLDS.
     wsod.ZLDN.NEGATIVE_IOU = 0.1
 
+    # configs/fast.yaml sets the recipe's values. A stored run that lacks a key gets the one here.
     wsod.FAST = CfgNode()
     # The heat maps' priors: that the border is background, and that objects are no larger than
     # they must be. Raise AREA_WEIGHT if boxes take in the surroundings; lower it for parts.
@@ -147,7 +148,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     wsod.FAST.DIFFUSIONS = 2
     # Take the heat from a small network that learns the probe's diffused maps.
     wsod.FAST.STUDENT = True
-    # A seed is a part of the map above this share of its peak, and this share of the largest part.
+    # A seed is a part of the map above this share of its peak, and this share of the largest seed.
     wsod.FAST.SEED_THRESHOLD = 0.42
     wsod.FAST.SEED_SHARE = 0.2
     # Above 0, a class's threshold falls to this multiple of the level at which its maps' edges

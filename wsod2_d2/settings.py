@@ -1,6 +1,7 @@
-"""Loading, checking and storing a config."""
+"""Loading, changing and storing a config."""
 
 import difflib
+import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,75 +9,12 @@ from typing import Any, BinaryIO
 
 import yaml
 from detectron2.config import CfgNode, get_cfg
-from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, ROI_HEADS_REGISTRY
 
 from wsod2_d2.config import add_wsod_config
+from wsod2_d2.config_checks import SCHEDULE_IN_EPOCHS, check_values
 from wsod2_d2.errors import UserError
-from wsod2_d2.objectness.evidence import CUES
-from wsod2_d2.proposals.methods import VERSIONS
 
-_CHOICES: dict[str, Any] = {
-    "MODEL.META_ARCHITECTURE": META_ARCH_REGISTRY,
-    "MODEL.BACKBONE.NAME": BACKBONE_REGISTRY,
-    "MODEL.ROI_HEADS.NAME": ROI_HEADS_REGISTRY,
-    "INPUT.RANDOM_FLIP": ("horizontal", "none"),
-    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice",),
-    "SOLVER.OPTIMIZER": ("sgd", "adamw"),
-    "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
-    "SOLVER.AMP.DTYPE": ("auto", "bfloat16", "float16"),
-    "WSOD.RECIPE": ("end-to-end", "zigzag", "retrain", "fast"),
-    "WSOD.CACHE_FROZEN": ("none", "maps", "regions"),
-    "WSOD.ZLDN.DIFFICULTY": ("meas", "top-score"),
-    "WSOD.PROPOSALS.METHOD": (*VERSIONS, "feature-regions"),
-    "WSOD.REFINE.TOP_DOWN": ("seed", "own"),
-    "WSOD.REFINE.SEEDS": ("top", "confident", "top-percent"),
-    "WSOD.CUES": CUES,
-    "WSOD.ALPHA.CURVE": ("polynomial", "cosine", "constant"),
-}
-_POSITIVE = (
-    "INPUT.MIN_SIZE_TRAIN",
-    "INPUT.MAX_SIZE_TRAIN",
-    "INPUT.MIN_SIZE_TEST",
-    "INPUT.MAX_SIZE_TEST",
-    "TEST.AUG.MIN_SIZES",
-    "SOLVER.BASE_LR",
-    "SOLVER.MAX_ITER",
-    "SOLVER.IMS_PER_BATCH",
-    "SOLVER.IMS_PER_PASS",
-    "SOLVER.CHECKPOINT_PERIOD",
-    "TEST.DETECTIONS_PER_IMAGE",
-    "WSOD.PROPOSALS.COUNT",
-    "WSOD.REFINE.BRANCHES",
-    "WSOD.ALPHA.GAMMA",
-    "WSOD.ZLDN.FOLDS",
-)
-_FRACTIONS = (
-    "MODEL.ROI_HEADS.NMS_THRESH_TEST",
-    "TEST.VOTING.IOU",
-    "TEST.NESTED_FACTOR",
-    "WSOD.NETWORK.DROPOUT",
-    "WSOD.REGIONS.FEATURE_PRIOR",
-    "WSOD.REGIONS.SCORE_PRIOR",
-    "WSOD.REFINE.SEED_SCORE",
-    "WSOD.REFINE.SEED_NMS",
-    "WSOD.REFINE.POSITIVE_IOU",
-    "WSOD.ALPHA.VALUE",
-    "WSOD.REFINE.TOP_SHARE",
-    "WSOD.REFINE.TOP_SHARE_IOU",
-    "WSOD.ZLDN.HEAT_THRESHOLD",
-    "WSOD.ZLDN.MASK_RATIO",
-    "WSOD.ZLDN.NEGATIVE_IOU",
-    "WSOD.LABEL_SCORE_SHARE",
-    "WSOD.MIN_SCORE",
-    "WSOD.FAST.SEED_THRESHOLD",
-    "WSOD.FAST.SEED_SHARE",
-    "WSOD.FAST.PASTE",
-)
-_FAST_HEADS = ("HeatMapHeads", "LightROIHeads")
-_SCHEDULE_IN_EPOCHS = (
-    "This config's schedule is in epochs, and SOLVER.MAX_ITER only sets the scale of STEPS and "
-    "WARMUP_ITERS. Change SOLVER.EPOCHS (and STEP_LIMITS, if set) instead."
-)
+_MOST_ALIASES = 30
 _STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN|HEAT)\.")
 # Keys that say where and how fast a run goes, and not what comes of it.
 MACHINE_KEYS = (
@@ -94,7 +32,11 @@ class _LocalFile(CfgNode):
 
     @classmethod
     def _open_cfg(cls, filename: str) -> BinaryIO:
-        return open(filename, "rb")
+        text = Path(filename).read_bytes()
+        # Aliases of aliases let a few lines stand for gigabytes.
+        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > _MOST_ALIASES:
+            raise yaml.YAMLError(f"it has more than {_MOST_ALIASES} aliases")
+        return io.BytesIO(text)
 
 
 def shipped_configs() -> Path:
@@ -143,6 +85,8 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
         values = flatten(_LocalFile.load_yaml_with_base(str(path), allow_unsafe=False))
     except (yaml.YAMLError, OSError, AttributeError, AssertionError, UnicodeError) as error:
         raise UserError(f"{path} is not a readable config: {error}") from None
+    except RecursionError:
+        raise UserError(f"{path} refers to itself, through _BASE_ or an alias.") from None
     cfg = get_cfg()
     add_wsod_config(cfg)
     return changed(changed(cfg, values), pairs(overrides))
@@ -151,7 +95,7 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
 def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
     """A frozen, checked copy of `cfg` with new values for some dotted keys."""
     if cfg.SOLVER.EPOCHS and "SOLVER.MAX_ITER" in values and "SOLVER.EPOCHS" not in values:
-        raise UserError(_SCHEDULE_IN_EPOCHS)
+        raise UserError(SCHEDULE_IN_EPOCHS)
     cfg = cfg.clone()
     cfg.defrost()
     known = flatten(cfg)
@@ -162,7 +106,7 @@ def changed(cfg: CfgNode, values: dict[str, Any]) -> CfgNode:
             raise UserError(f"Unknown key {key}." + "".join(f" Did you mean {c}?" for c in close))
         _assign(cfg, key, value, known[plain])
     cfg.freeze()
-    _check(flatten(cfg))
+    check_values(flatten(cfg))
     return cfg
 
 
@@ -192,36 +136,6 @@ def _assign(cfg: CfgNode, key: str, value: Any, current: Any) -> None:
     ):
         raise UserError(f"{key} takes a value like {current!r}, not {value!r}.")
     cfg[name] = decoded
-
-
-def _check(values: dict[str, Any]) -> None:
-    def each(key: str) -> list[Any]:
-        return values[key] if isinstance(values[key], list) else [values[key]]
-
-    for key, choices in _CHOICES.items():
-        for value in each(key):
-            if value not in choices:
-                names = ", ".join(c if isinstance(c, str) else c[0] for c in choices)
-                raise UserError(f"{key} is {value!r}. Choose from: {names}.")
-    if values["WSOD.PROPOSALS.METHOD"] == "feature-regions" and values["WSOD.RECIPE"] != "fast":
-        raise UserError("Feature regions come from the fast recipe's backbone, and serve it alone.")
-    if values["WSOD.NETWORK.ONNX_RUNTIME"] and values["WSOD.RECIPE"] != "fast":
-        raise UserError("WSOD.NETWORK.ONNX_RUNTIME serves the fast recipe alone.")
-    marks = [*values["SOLVER.STEPS"], values["SOLVER.WARMUP_ITERS"]]
-    if not all(type(n) is int and n >= 0 for n in [*marks, values["DATALOADER.NUM_WORKERS"]]):
-        raise UserError("SOLVER.STEPS, WARMUP_ITERS and NUM_WORKERS take whole numbers from 0.")
-    if values["SOLVER.STEPS"] != sorted(set(values["SOLVER.STEPS"])):
-        raise UserError(f"SOLVER.STEPS must rise, and {values['SOLVER.STEPS']} does not.")
-    if values["SOLVER.EPOCHS"] and max(marks) >= values["SOLVER.MAX_ITER"]:
-        raise UserError(_SCHEDULE_IN_EPOCHS)
-    if values["MODEL.ROI_HEADS.NAME"] in _FAST_HEADS and values["WSOD.RECIPE"] != "fast":
-        raise UserError(f"{values['MODEL.ROI_HEADS.NAME']} serve the fast recipe alone.")
-    for key in _POSITIVE:
-        if not each(key) or not all(type(v) in (int, float) and v > 0 for v in each(key)):
-            raise UserError(f"{key} must be above 0, not {values[key]}.")
-    for key in _FRACTIONS:
-        if not 0 <= values[key] <= 1:
-            raise UserError(f"{key} must be from 0 to 1, not {values[key]}.")
 
 
 def to_yaml(cfg: CfgNode) -> str:

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -113,3 +114,29 @@ def test_a_cache_that_will_not_fit_is_refused_at_once(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="Make room"):
         train_run(tiny("fast", places))
     assert len(list(tmp_path.glob("cache/features/*/*/*"))) == 1
+
+
+def test_when_one_rank_dies_the_other_ends(tmp_path):
+    process, _ = start_training(tmp_path, {"SOLVER.MAX_ITER": 5000}, "--num-gpus", "2")
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    ranks = [pid for pid in children if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()]
+    os.kill(int(ranks[1]), signal.SIGKILL)
+    printed = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "--resume" in printed and "Traceback" not in printed
+
+
+def test_when_one_machine_dies_the_other_ends(tmp_path):
+    flags = "--num-machines", "2", "--dist-url", f"file://{tmp_path}/meeting", "--machine-rank"
+    keys = {"SOLVER.MAX_ITER": 5000, "OUTPUT_DIR": tmp_path / "run"}
+    second = command("wsod2_voc", LONG | keys, "--resume", *flags, "1")
+    with subprocess.Popen(second, start_new_session=True) as other:
+        process, _ = start_training(tmp_path / "run", keys, *flags, "0")
+        os.killpg(other.pid, signal.SIGKILL)
+    printed = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "--resume" in printed and "Traceback" not in printed
+
+
+def test_ranks_end_with_their_launcher(tmp_path):
+    process, _ = start_training(tmp_path, {"SOLVER.MAX_ITER": 50_000}, "--num-gpus", "2")
+    process.kill()
+    assert "Traceback" not in process.communicate(timeout=120)[1]

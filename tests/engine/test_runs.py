@@ -173,6 +173,7 @@ def test_a_newer_format_is_refused(finished, tmp_path):
         ({"MODEL.ROI_HEADS.NAME": "Other"}, "Choose from: .*WSOD2ROIHeads"),
         ({"WSOD.CUES": "colour"}, "Choose from: straddling"),
         ({"SOLVER.IMS_PER_BATCH": 0}, "above 0"),
+        ({"WSOD.FAST.EDGE_FACTOR": -1}, "0 or more"),
         ({"WSOD.NETWORK.STRIDE": 14}, "takes one of"),
         ({"WSOD.NETWORK.WEIGHTS": "none.pth"}, "No weights file"),
         ({"WSOD.CACHE_FROZEN": "maps"}, "FREEZE_AT"),

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from wsod2_d2.data.scenes import draw_scene
 from wsod2_d2.errors import UserError
-from wsod2_d2.modeling.networks import _tiny_vgg
+from wsod2_d2.modeling.networks import UNSET, _tiny_vgg, build_network
 
 PHOTO = torch.from_numpy(draw_scene(np.random.default_rng(0))[0]).permute(2, 0, 1)[None].float()
 PHOTO = functional.interpolate(PHOTO, (224, 224))
@@ -88,3 +88,22 @@ def test_a_weights_file_cannot_run_code(tmp_path):
     with pytest.raises(UserError, match="plain tensors"):
         model_from(tmp_path / "weights.pth", "vgg-tiny")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "name, stride",
+    [
+        ("vit_xsmall_patch16_clip_224", 16),
+        ("vit_tiny_r_s16_p8_224", 8),
+        ("vit_pwee_patch16_reg1_gap_256", 16),
+        ("resnetv2_18", 16),
+    ],
+)
+def test_networks_that_we_would_compute_wrongly_are_refused(name, stride):
+    with pytest.raises(UserError, match="not a plain"):
+        build_network(name, "random", stride)
+
+
+def test_buffers_that_no_file_holds_are_made():
+    ours, theirs = build_network("resnetblur18", UNSET, 16), timm.create_model("resnetblur18")
+    assert torch.equal(ours.trunk[0][3][1].filt, theirs.maxpool[1].filt)

@@ -134,7 +134,8 @@ def report(args: Namespace) -> None:
 def export(args: Namespace) -> None:
     from wsod2_d2.outputs.onnx import export_networks  # ONNX is an extra
 
-    for path in export_networks(Detector.load(args.run, {"MODEL.DEVICE": "cpu"}), args.out):
+    detector = Detector.load(args.run, {"MODEL.DEVICE": "cpu", "SOLVER.AMP.ENABLED": False})
+    for path in export_networks(detector, args.out):
         print(path)
 
 

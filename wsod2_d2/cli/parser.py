@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from wsod2_d2 import require_detectron2
 from wsod2_d2.cli.starting import heavy_imports
 
 _DATA = (
@@ -101,9 +100,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.keys = rest
     with heavy_imports():
-        try:
-            require_detectron2()
-        except ImportError as error:
-            parser.exit(1, f"error: {error}\n")
         from wsod2_d2.cli import commands
     commands.run_command(args)

@@ -3,7 +3,10 @@
 import contextlib
 import gc
 import os
+import sys
 from collections.abc import Iterator
+
+from wsod2_d2 import require_libraries
 
 
 @contextlib.contextmanager
@@ -13,7 +16,15 @@ def heavy_imports() -> Iterator[None]:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     gc.disable()
     try:
+        _require_libraries()
         yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _require_libraries() -> None:
+    try:
+        require_libraries()
+    except ImportError as error:
+        sys.exit(f"error: {error}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,9 +14,8 @@ from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.files import write_json
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import load_model
-from wsod2_d2.engine.stages import Job, Stage, map_photos
+from wsod2_d2.engine.stages import Job, Stage, gathered, map_photos
 from wsod2_d2.engine.training import train, train_on_mined
-from wsod2_d2.errors import UserError
 from wsod2_d2.loading.loaders import samples_in_order
 from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.mining.instances import PartStatistics
@@ -34,8 +33,6 @@ _SURVEYED_PHOTOS = 2500
 
 def fast_stages(job: Job) -> list[Stage]:
     run, cfg, options = job.run, job.run.cfg, job.run.cfg.WSOD.FAST
-    if not cfg.INPUT.LONG_SIDE or cfg.WSOD.CACHE_FROZEN != "maps":
-        raise UserError("The fast recipe needs INPUT.LONG_SIDE, and WSOD.CACHE_FROZEN maps.")
     heat_cfg = stage_config(cfg, "HEAT")
     area_weight = heat_cfg.WSOD.FAST.AREA_WEIGHT * min(_PRIOR_PHOTOS / len(job.records), 1)
     heat_cfg = changed(heat_cfg, {"WSOD.FAST.AREA_WEIGHT": area_weight, "TEST.AUG.ENABLED": False})
@@ -43,7 +40,7 @@ def fast_stages(job: Job) -> list[Stage]:
     def mine(folder: Path) -> None:
         model = load_model(heat_cfg, run.weights("heat")).for_inference()
         mapper, workers = build_mapper(heat_cfg, [model], False), cfg.DATALOADER.NUM_WORKERS
-        rule = None
+        rule: Any = None
         if comm.is_main_process():
             some = job.records[:: -(-len(job.records) // _SURVEYED_PHOTOS)]
             rule = _survey(model, options, some, samples_in_order(some, mapper, workers))
@@ -51,7 +48,7 @@ def fast_stages(job: Job) -> list[Stage]:
                 folder / "thresholds.json",
                 dict(zip(run.classes, rule.thresholds.tolist(), strict=True)),
             )
-        work = partial(_seeds, model, options, comm.all_gather(rule)[0])
+        work = partial(_seeds, model, options, gathered(rule)[0])
         map_photos(folder, job.records, mapper, work, workers=workers)
 
     return [
@@ -100,7 +97,7 @@ def _seeds(
     guide, grid, places = sample["frozen"]["guide"], tokens.shape[:2], tokens @ rule.directions
     found = [
         hot_instances(heat >= threshold, places, options.SPLIT_DISTANCE, options.SEED_SHARE)
-        if options.SPLIT_DISTANCE
+        if options.SPLIT_DISTANCE and rule.directions.any()
         else hot_parts(heat >= threshold, grid, options.SEED_SHARE)
         for heat, threshold in zip(heats, rule.thresholds[record["tags"]], strict=True)
     ]

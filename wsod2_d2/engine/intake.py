@@ -12,6 +12,7 @@ from wsod2_d2.data.catalog import load_dataset
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.inspection import learning_problems
 from wsod2_d2.data.records import ReadOptions, Record, TaggedDataset
+from wsod2_d2.engine.stages import gathered, own_share
 from wsod2_d2.errors import UserError, listed, printable
 from wsod2_d2.loading.derived import Derived, for_each_photo
 
@@ -46,7 +47,8 @@ def read_datasets(
     for warning in (warning for dataset in datasets.values() for warning in dataset.warnings):
         logger.warning("%s", printable(warning))
     paths = dict.fromkeys(r["file_name"] for dataset in datasets.values() for r in dataset.records)
-    bad = bad_photos(cfg, list(paths))
+    own = bad_photos(cfg, own_share(list(paths)))
+    bad = dict(sorted(item for share in gathered(own) for item in share.items()))
     if bad and not cfg.WSOD.DATA.SKIP_BAD_PHOTOS:
         raise UserError(
             f"{listed('These photos cannot be used:', list(bad.values()))}\nMend them, or leave "

@@ -15,7 +15,7 @@ from wsod2_d2.data.files import write_json
 from wsod2_d2.engine.evaluating import evaluate
 from wsod2_d2.engine.intake import check_apart, check_tags, data_digest, read_datasets
 from wsod2_d2.engine.recipes import RECIPES, stages_of
-from wsod2_d2.engine.stages import Job, forget, run_stages
+from wsod2_d2.engine.stages import Job, forget, gathered, run_stages
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.hardware import mixed_precision
 from wsod2_d2.run_folder import Run
@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 def train_run(cfg: CfgNode, resume: bool = False) -> Run:
     """Run every stage of the config's recipe in OUTPUT_DIR. Called on every rank."""
     root = Path(cfg.OUTPUT_DIR)
-    stored = Run.open(root) if comm.all_gather(Run.exists(root))[0] else None
+    stored = Run.open(root) if gathered(Run.exists(root))[0] else None
     if stored and not resume:
         raise UserError(f"{root} already holds a run. Add --resume, or choose a new folder.")
     if comm.get_world_size() > cfg.SOLVER.IMS_PER_BATCH:
@@ -101,6 +101,11 @@ def _check_same(stored: Run, new: Run) -> None:
         )
 
 
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """The terminal has the line, and the next file that matters reports a full disk."""
+
+
 @contextlib.contextmanager
 def _working_in(run: Run) -> Iterator[None]:
     """Hold the run's lock, and copy the log into it."""
@@ -113,7 +118,7 @@ def _working_in(run: Run) -> Iterator[None]:
     except filelock.Timeout:
         raise UserError(f"Another process is working in {run.root}.") from None
     package = logging.getLogger("wsod2_d2")
-    handler = logging.FileHandler(run.root / "log.txt", encoding="utf-8")
+    handler = _LogFile(run.root / "log.txt", encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     package.addHandler(handler)
     try:

@@ -7,6 +7,8 @@ import os
 import signal
 import socket
 import sys
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -97,6 +99,7 @@ def _process(local_rank: int, work: Work, cfg: CfgNode, cluster: Cluster) -> Non
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(torch.get_num_threads() // cluster.processes, 1))
     if cfg.MODEL.DEVICE != "cpu":
+        cfg = changed(cfg, {"MODEL.DEVICE": "cuda"})  # each process takes the card of its number
         torch.cuda.set_device(local_rank)
     dist.init_process_group(
         "gloo" if cfg.MODEL.DEVICE == "cpu" else "nccl",
@@ -106,9 +109,17 @@ def _process(local_rank: int, work: Work, cfg: CfgNode, cluster: Cluster) -> Non
         rank=rank,
     )
     create_local_process_group(cluster.processes)
+    # Detectron2 0.6 raises this on every gather.
+    warnings.filterwarnings("ignore", "TypedStorage is deprecated")
     with as_command():
-        work(cfg)
-        comm.synchronize()
+        try:
+            work(cfg)
+            comm.synchronize()
+        except RuntimeError as error:
+            # Gloo has no error type of its own.
+            if isinstance(error, dist.DistError) or "gloo/transport" in str(error):
+                raise UserError(f"Lost another process ({error}). Go on with --resume.") from None
+            raise
     dist.destroy_process_group()
 
 
@@ -119,6 +130,16 @@ class _ReportedElsewhere(logging.Filter):
         return not record.exc_info
 
 
+def _is_full_disk(error: object) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _report_thread(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands its error on to the trainer."""
+    if not _is_full_disk(failure.exc_value):
+        threading.__excepthook__(failure)
+
+
 @contextlib.contextmanager
 def as_command() -> Iterator[None]:
     """Log to the terminal, and end a user's mistake or an interruption with a line of text."""
@@ -127,12 +148,13 @@ def as_command() -> Iterator[None]:
     package.handlers, package.propagate = [logging.StreamHandler()], False
     logging.getLogger("detectron2.engine.train_loop").filters = [_ReportedElsewhere()]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.excepthook = _report_thread
     try:
         yield
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if _is_full_disk(error):
             sys.exit("error: the disk is full. Nothing saved is lost: make room, then --resume.")
         if error.filename:
             sys.exit(f"error: {error.filename}: {error.strerror}")

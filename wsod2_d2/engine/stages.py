@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors.numpy
 import torch
@@ -19,6 +20,7 @@ from wsod2_d2.progress import progress
 from wsod2_d2.run_folder import Run
 from wsod2_d2.structures import Sample
 
+T = TypeVar("T")
 _CHUNK = 32  # photos: the most work that an interruption loses
 logger = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ class Stage:
 def run_stages(run: Run, stages: Sequence[Stage]) -> None:
     for number, stage in enumerate(stages, 1):
         marker = run.stage(stage.name) / "done.json"
-        done = comm.all_gather(marker.exists())[0]
+        done = gathered(marker.exists())[0]
         logger.info("Stage %d of %d: %s%s", number, len(stages), stage.name, " (done)" * done)
         if done:
             continue
@@ -66,13 +68,19 @@ def run_stages(run: Run, stages: Sequence[Stage]) -> None:
             write_json(marker, {"seconds": time.perf_counter() - started})
             for leftover in [
                 *marker.parent.glob("checkpoint_*"),
-                *marker.parent.rglob(".*.partial"),
+                *run.root.rglob(".*.partial"),
             ]:
                 leftover.unlink()
 
 
-def own_share(records: Sequence[Record]) -> Sequence[Record]:
-    return records[comm.get_rank() :: comm.get_world_size()]
+def gathered(value: T) -> list[T]:
+    """Each rank's `value`. Beside NCCL, Detectron2 gathers in a group with a short time-out."""
+    comm.synchronize()
+    return comm.all_gather(value)
+
+
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    return items[comm.get_rank() :: comm.get_world_size()]
 
 
 def map_photos(
@@ -86,8 +94,8 @@ def map_photos(
 ) -> None:
     """Store `work`'s result for each record. Ranks share out the chunks that are still missing."""
     starts = range(0, len(records), _CHUNK)
-    missing = comm.all_gather([s for s in starts if not _chunk_file(folder, s).exists()])[0]
-    mine = missing[comm.get_rank() :: comm.get_world_size()]
+    missing = gathered([s for s in starts if not _chunk_file(folder, s).exists()])[0]
+    mine = own_share(missing)
     chunks = {start: records[start : start + _CHUNK] for start in mine}
     todo = [record for chunk in chunks.values() for record in chunk]
     samples = iter(

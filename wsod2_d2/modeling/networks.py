@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import timm
 import torch
 import torchvision
 from detectron2.layers import FrozenBatchNorm2d
@@ -59,7 +60,10 @@ def _create(
         return make()
     with torch.device("meta"):
         model = make()
-    model.to_empty(device="cpu")
+    if dict(model.named_buffers()).keys() <= model.state_dict().keys():
+        model.to_empty(device="cpu")
+    else:
+        model = make()  # no file holds some of its buffers
     if weights != UNSET:
         state = download() if weights == "pretrained" else read_weights(weights)
         load_whole(model, convert(state), weights)
@@ -151,8 +155,6 @@ def _with_fully_connected_head(
 
 
 def _from_timm(name: str, weights: str) -> Any:
-    import timm  # takes a second
-
     try:
         description = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
@@ -168,7 +170,10 @@ def _from_timm(name: str, weights: str) -> Any:
 
 def _resnet(name: str, weights: str) -> Network:
     """Fast R-CNN's form: res5 runs on each region. Batch norm is frozen throughout."""
-    model = FrozenBatchNorm2d.convert_frozen_batchnorm(_from_timm(name, weights))
+    model = _from_timm(name, weights)
+    if not isinstance(model, timm.models.ResNet):
+        raise UserError(f"{name} is not a plain ResNet. Use one such as resnet50.a1_in1k.")
+    model = FrozenBatchNorm2d.convert_frozen_batchnorm(model)
     stem = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
     return Network(
         trunk=[stem, model.layer1, model.layer2, model.layer3],
@@ -182,11 +187,16 @@ def _resnet(name: str, weights: str) -> Network:
 
 def _vit(name: str, weights: str, stride: int) -> Network:
     model = _from_timm(name, weights)
-    if (
-        not hasattr(model, "no_embed_class")
-        or model.pos_embed is None
-        or getattr(model, "rope", None)
-    ):
+    plain = (
+        type(model) is timm.models.VisionTransformer
+        and type(model.patch_embed) is timm.layers.PatchEmbed
+        and model.pos_embed is not None
+        and model.num_prefix_tokens
+        and all(hasattr(block, "attn") for block in model.blocks)
+        # `PatchTokens` has no such layer. A stored run is used as it was trained.
+        and (weights == UNSET or isinstance(model.norm_pre, nn.Identity))
+    )
+    if not plain:
         raise UserError(f"{name} is not a plain vision transformer. Use one of DINOv2's.")
     if (patch := model.patch_embed.patch_size[0]) != stride:
         raise UserError(f"WSOD.NETWORK.STRIDE is {stride}, but {name} has patches of {patch}.")

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from wsod2_d2.ops.boxes import Size, areas, clip
 
-PATCHES = 48  # drawn from a photo's seeds, and as many from anywhere in it
+_PATCHES = 48  # drawn from a photo's seeds, and as many from anywhere in it
+MOSTLY_ON_SEEDS = slice(_PATCHES - 15, _PATCHES + 5)  # of those patches
 _JITTERED = 12  # copies of the seeds among a photo's regions
 
 
@@ -102,18 +103,18 @@ class TokenScene:
     def patches(self, rng: np.random.Generator, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Patches to train on, as indices into a map of this `width`, and the seed of each, or -1.
 
-        The first PATCHES lie on seeds, and small seeds get more than their area's share.
+        The first _PATCHES lie on seeds, and small seeds get more than their area's share.
         """
         count = self.size[0] * self.size[1]
         masks = self.masks.reshape(-1, count)
-        drawn, owners = rng.integers(count, size=2 * PATCHES), np.full(2 * PATCHES, -1)
+        drawn, owners = rng.integers(count, size=2 * _PATCHES), np.full(2 * _PATCHES, -1)
         seeds, covered = masks.nonzero()
         if len(seeds):
             under = masks[:, drawn]
             owners = np.where(under.any(axis=0), under.argmax(axis=0), -1)
             odds = (np.bincount(seeds)[seeds] ** -0.75).cumsum()
-            picks = np.searchsorted(odds, rng.random(PATCHES) * odds[-1])
-            drawn[:PATCHES], owners[:PATCHES] = covered[picks], seeds[picks]
+            picks = np.searchsorted(odds, rng.random(_PATCHES) * odds[-1])
+            drawn[:_PATCHES], owners[:_PATCHES] = covered[picks], seeds[picks]
         return drawn // self.size[1] * width + drawn % self.size[1], owners
 
 

@@ -57,5 +57,11 @@ def load_whole(module: nn.Module, state: State, source: str | Path) -> None:
         listed = "; ".join(f"{len(v)} {k}, such as {v[0]}" for k, v in faults.items() if v)
         raise UserError(f"The weights in {source} do not fit this network: {listed}.")
     # Taking the tensors over, and not copying them, leaves unused layers unread on the disk.
-    taken = {key: value.to(wanted[key]) for key, value in state.items()}
+    taken = {key: _like(value, wanted[key]) for key, value in state.items()}
     module.load_state_dict(taken, strict=False, assign=True)
+
+
+def _like(value: Tensor, model: Tensor) -> Tensor:
+    if model.is_contiguous():
+        return value.to(model)
+    return torch.empty_like(model).copy_(value)  # channels last

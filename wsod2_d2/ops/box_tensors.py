@@ -3,11 +3,9 @@
 import torch
 from torch import Tensor
 
+from wsod2_d2.ops.boxes import areas
+
 _TINY = 1e-6
-
-
-def tensor_areas(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
 def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -16,7 +14,7 @@ def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         for i in range(2)
     )
     shared = width * height
-    return shared, tensor_areas(a) + tensor_areas(b) - shared + _TINY
+    return shared, areas(a) + areas(b) - shared + _TINY
 
 
 def tensor_iou(a: Tensor, b: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 """Box geometry on the host."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numba import njit
+from torch import Tensor
 
 Size = tuple[int, int]  # height, width
+Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -63,7 +66,7 @@ def nms(
     return _suppress(boxes, best_first(scores), threshold, len(boxes) if limit is None else limit)
 
 
-def areas(boxes: np.ndarray) -> np.ndarray:
+def areas(boxes: Array) -> Array:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 

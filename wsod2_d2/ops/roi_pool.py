@@ -1,7 +1,7 @@
 """RoIPool with torchvision's values and gradients, run across channels and in the map's dtype."""
 
-import importlib
-import importlib.util
+import functools
+import logging
 from types import ModuleType
 from typing import Any
 
@@ -13,16 +13,12 @@ from torch import Tensor
 
 from wsod2_d2.ops import roi_pool_cpu
 
-_HAS_TRITON = importlib.util.find_spec("triton") is not None  # torch for Windows comes without it
+logger = logging.getLogger(__name__)
 
 
 def roi_pool(features: Tensor, boxes: Tensor, size: int, scale: float) -> Tensor:
     """One image's [C, H, W] map and [R, 4] boxes, best kept on the host -> [R, C, size, size]."""
-    if features.device.type == "cpu":
-        kernels: ModuleType = roi_pool_cpu
-    elif features.is_cuda and _HAS_TRITON:
-        kernels = importlib.import_module("wsod2_d2.ops.roi_pool_cuda")
-    else:
+    if (kernels := _kernels(features.device)) is None:
         boxes = boxes.to(features.device, non_blocking=True)
         return torchvision.ops.roi_pool(features[None].float(), [boxes], size, scale)
     bins = torch.from_numpy(
@@ -32,6 +28,21 @@ def roi_pool(features: Tensor, boxes: Tensor, size: int, scale: float) -> Tensor
     training = torch.is_grad_enabled() and features.requires_grad
     pooled = _MaxPool.apply(cells, bins.to(cells.device, non_blocking=True), kernels, training)
     return pooled.permute(0, 3, 1, 2)
+
+
+@functools.cache
+def _kernels(device: torch.device) -> ModuleType | None:
+    if device.type == "cpu":
+        return roi_pool_cpu
+    try:
+        from wsod2_d2.ops import roi_pool_cuda
+
+        one_bin = torch.zeros(1, 1, 4, dtype=torch.int32, device=device)
+        roi_pool_cuda.pool(torch.zeros(1, 1, 1, device=device), one_bin, False)
+    except Exception as error:  # Triton needs a recent card and a C compiler, and fails many ways
+        logger.info("RoIPool runs in torchvision, which is slower, and not in Triton: %s", error)
+        return None
+    return roi_pool_cuda
 
 
 @njit(cache=True, nogil=True)

@@ -1,15 +1,18 @@
 """RoIPool's kernels for a CPU, which run across channels in vectors."""
 
+import numba
 import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
 
 _BLOCK = 128  # channels whose part of the map stays in the processor's cache
+_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
     (count, size, _), (height, width, channels) = bins.shape, cells.shape
+    numba.set_num_threads(min(torch.get_num_threads(), _CORES))
     short = cells.element_size() == 2
     values = _swap_order(cells.view(torch.int16).numpy()) if short else cells.numpy()
     # numpy asks for huge pages, which saves a third of the time.

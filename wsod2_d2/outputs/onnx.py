@@ -24,7 +24,7 @@ class _Head(nn.Module):
 
 @torch.no_grad()
 def export_networks(detector: Detector, out: Path) -> list[Path]:
-    """Write the backbone to `out`, and the head beside it."""
+    """Write the backbone to `out`, and the head beside it. The detector is in float32."""
     if detector.run.cfg.WSOD.RECIPE != "fast":
         raise UserError("Only the fast recipe exports to ONNX.")
     require_onnx("onnx")
@@ -32,7 +32,7 @@ def export_networks(detector: Detector, out: Path) -> list[Path]:
         raise UserError(f"--out must end in .onnx, and {out} does not.")
     import onnx
 
-    model = detector.models[0].float()
+    model = detector.models[0]
     stride = model.roi_heads.stride
     backbone, image = model.backbone, torch.zeros(1, 3, 4 * stride, 6 * stride)
     proposals = torch.tensor([[0.0, 0, 2, 2], [1, 1, 3, 4]]) * stride

@@ -17,10 +17,11 @@ from wsod2_d2.modeling.detections import Scored, Selection
 from wsod2_d2.modeling.light_head import LightHead
 from wsod2_d2.modeling.losses import soft_detection_losses, vote_losses
 from wsod2_d2.modeling.roi_heads.base import Losses, selection_from_config
-from wsod2_d2.modeling.token_scenes import PATCHES, SceneBatch, TokenScene
-from wsod2_d2.ops.box_tensors import tensor_areas, tensor_iou
+from wsod2_d2.modeling.token_scenes import MOSTLY_ON_SEEDS, SceneBatch, TokenScene
+from wsod2_d2.ops.box_tensors import tensor_iou
+from wsod2_d2.ops.boxes import areas
 
-_VOTED_IN_TRAINING, _VOTED_IN_TESTS = 20, 100  # patches' boxes that join the proposals
+_VOTED_IN_TESTS = 100  # patches' boxes that join the proposals
 _SMALLEST_SIDE = 0.3
 
 
@@ -69,7 +70,7 @@ class LightROIHeads(nn.Module):
         proposals: Sequence[Instances],
         targets: Sequence[Instances],
     ) -> tuple[Sequence[Instances], Losses]:
-        # One generator a photo, so that the draws do not depend on how a batch is split.
+        # One generator a photo, so that the draws do not depend on SOLVER.IMS_PER_PASS.
         rngs = [np.random.default_rng(int(torch.randint(2**62, ()))) for _ in targets]
         scenes = [
             TokenScene.of(one, p, target, self.stride).augmented(rng, self.paste)
@@ -82,9 +83,7 @@ class LightROIHeads(nn.Module):
         if self.head.voter is not None:
             logits, voted = self.head.vote(maps, batch.patches)
             losses = vote_losses(logits, voted, *batch.seeds_at(batch.owners), batch.owners >= 0)
-            # A stretch that is three parts patches on objects, and one part any
-            last = PATCHES + _VOTED_IN_TRAINING // 4
-            boxes = torch.cat([boxes, voted[:, last - _VOTED_IN_TRAINING : last].detach()], dim=1)
+            boxes = torch.cat([boxes, voted[:, MOSTLY_ON_SEEDS].detach()], dim=1)
         boxes = torch.minimum(boxes.clamp(min=0), batch.limits[:, None])
         boxes = torch.cat(
             [boxes[..., :2], boxes[..., 2:].maximum(boxes[..., :2] + _SMALLEST_SIDE)], 2
@@ -140,4 +139,4 @@ def _agreement(boxes: Tensor, voted: Tensor, shares: Tensor) -> Tensor:
     """
     with torch.autocast(boxes.device.type, enabled=False):
         votes = tensor_iou(boxes[:, None], voted) ** 3 @ shares
-    return (votes / (tensor_areas(boxes)[:, None] + 2) + 0.01).clamp(max=1) ** 0.4
+    return (votes / (areas(boxes)[:, None] + 2) + 0.01).clamp(max=1) ** 0.4
