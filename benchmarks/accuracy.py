@@ -4,8 +4,10 @@ DETECTRON2_DATASETS=... ./run python benchmarks/accuracy.py BENCHMARK OUT [KEY V
 
 voc       trainval to test, with three seeds
 scenes    50 photos each of six classes with surroundings of their own, from train; scored on val
-ablation  the same, with one part left out at a time
+ablation  that, and train to val, with one part left out at a time
 cost      a whole run on 1,000 photos with an empty cache, against the backbone's time on them
+memory    trainval's records ten times over, with short schedules, scored on val
+no-model  what the true tags score on a fixed box
 """
 
 import argparse
@@ -16,15 +18,21 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.modeling import build_model
 
 from wsod2_d2 import WeakDatasetMapper, load_dataset
+from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record, TaggedDataset
+from wsod2_d2.engine.evaluating import detections_folder
 from wsod2_d2.engine.jobs import train_run
 from wsod2_d2.engine.launch import as_command
+from wsod2_d2.engine.stages import stored_results
+from wsod2_d2.evaluation.evaluator import score
 from wsod2_d2.modeling.hardware import available_device
+from wsod2_d2.ops.boxes import areas, pairwise_iou
 from wsod2_d2.outputs.tables import table
 from wsod2_d2.run_folder import Run
 from wsod2_d2.settings import changed, find_config, load_config, own_values, shipped_configs
@@ -63,7 +71,25 @@ def show(runs: dict[str, Run]) -> None:
 
 
 def voc(cfg: Any, out: Path) -> None:
-    show({f" {seed}": train(cfg, out / f"seed-{seed}", {"SEED": seed}) for seed in range(3)})
+    runs = {f" {seed}": train(cfg, out / f"seed-{seed}", {"SEED": seed}) for seed in range(3)}
+    show(runs)
+    show_sizes(runs[" 0"])
+
+
+def show_sizes(run: Run) -> None:
+    """The share of the test objects that `predict` finds, by the square root of their area."""
+    dataset, rows = load_dataset(run.cfg.DATASETS.TEST[0]), []
+    detections = stored_results(detections_folder(run.stage("evaluate"), dataset))
+    for record, found in zip(dataset.records, detections, strict=True):
+        truth = dataset.truth[record["image_id"]]
+        hits = pairwise_iou(truth.boxes, found["boxes"].astype(float)) > 0.5
+        hits &= truth.classes[:, None] == found["classes"]
+        hits &= found["scores"] >= run.cfg.WSOD.MIN_SCORE
+        sizes = np.sqrt(areas(truth.boxes)) / max(Photo(record["file_name"]).size)
+        rows.append(np.column_stack([sizes, hits.any(axis=1)])[~truth.ignored])
+    sizes, hit = np.vstack(rows).T
+    shares = [100 * hit[np.digitize(sizes, [1 / 16, 1 / 8, 1 / 4]) == i].mean() for i in range(4)]
+    print(table(("under 1/16", "to 1/8", "to 1/4", "larger"), [shares], decimals=0))
 
 
 def scene_sets() -> dict[str, Any]:
@@ -85,11 +111,13 @@ def scenes(cfg: Any, out: Path) -> None:
 
 
 def ablation(cfg: Any, out: Path) -> None:
-    sets, rows = scene_sets(), []
+    halves = {"DATASETS.TRAIN": ["voc_2007_train"], "DATASETS.TEST": ["voc_2007_val"]}
+    sets, rows = {"scenes_val": scene_sets(), "voc_2007_val": halves}, []
     for file in sorted((shipped_configs() / "fast_ablation").glob("*.yaml")):
-        scores = train(changed(cfg, own_values(file)), out / file.stem, sets).results()
-        rows.append((file.stem, scores["scenes_val"]["mAP"], scores["scenes_train"]["CorLoc"]))
-    print(table(("row", "mAP", "CorLoc"), rows))
+        own = changed(cfg, own_values(file) | {"WSOD.REPORT": False})
+        runs = {name: train(own, out / name / file.stem, keys) for name, keys in sets.items()}
+        rows.append((file.stem, *(run.results()[name]["mAP"] for name, run in runs.items())))
+    print(table(("mAP", *sets), rows))
 
 
 def cost(cfg: Any, out: Path) -> None:
@@ -112,8 +140,38 @@ def cost(cfg: Any, out: Path) -> None:
     print(f"Whole run {whole:.0f} s, backbone {forward:.0f} s: {whole / forward:.2f} times.")
 
 
+def memory(cfg: Any, out: Path) -> None:
+    short = {f"{stage}SOLVER.STEP_LIMITS": (500, 500) for stage in ("", "WSOD.STAGES.HEAT.")}
+    sets = {"DATASETS.TRAIN": ["voc_2007_trainval"] * 10, "DATASETS.TEST": ["voc_2007_val"]}
+    train(cfg, out, short | sets)
+
+
+def no_model(cfg: Any, _: Path) -> None:
+    def scores(name: str, share: float) -> dict[str, Any]:
+        dataset, found = load_dataset(name), []
+        for record in dataset.records:
+            box = (0.5 + share * np.array([-0.5, -0.5, 0.5, 0.5])) * (
+                Photo(record["file_name"]).size[::-1] * 2
+            )
+            tags = np.array(record["tags"], np.int64)
+            found.append(
+                {
+                    "boxes": np.tile(box, (len(tags), 1)),
+                    "scores": np.ones(len(tags)),
+                    "classes": tags,
+                }
+            )
+        return score(dataset, dataset.classes, found)
+
+    test, trainval = cfg.DATASETS.TEST
+    rows = [(x, scores(test, x)["mAP"], scores(trainval, x)["CorLoc"]) for x in (1.0, 0.8)]
+    print(table(("share of each side", "mAP", "CorLoc"), rows))
+
+
 def main() -> None:
-    known = {benchmark.__name__: benchmark for benchmark in (voc, scenes, ablation, cost)}
+    known = {
+        f.__name__.replace("_", "-"): f for f in (voc, scenes, ablation, cost, memory, no_model)
+    }
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("benchmark", choices=list(known))
     parser.add_argument("out", type=Path)

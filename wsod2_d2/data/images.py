@@ -50,14 +50,24 @@ def bounded(size: Size, longest: int) -> Size:
 
 
 def file_digest(path: str | os.PathLike) -> str:
+    return _digest(os.fspath(path), _version(path))
+
+
+def _version(path: str | os.PathLike) -> tuple[int, ...]:
     status = os.stat(path)
-    return _digest(os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @functools.lru_cache(maxsize=1 << 17)
-def _digest(path: str, *_version: int) -> str:
+def _digest(path: str, _: tuple[int, ...]) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _upright_size(path: Path, _: tuple[int, ...]) -> Size:
+    with Photo(path)._opened() as image:
+        return image.size if _orientation(image) in _QUARTER_TURNS else image.size[::-1]
 
 
 def _orientation(image: Image.Image) -> int:
@@ -115,8 +125,8 @@ class Photo:
     def size(self) -> Size:
         if self.path is None:
             return self._decoded[1].height, self._decoded[1].width
-        with self._opened() as image:
-            return image.size if _orientation(image) in _QUARTER_TURNS else image.size[::-1]
+        with self._named_errors():
+            return _upright_size(self.path, _version(self.path))
 
     @property
     def is_plain_jpeg(self) -> bool:
