@@ -11,7 +11,7 @@ from wsod2_d2 import Detector
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("run", ["format-1/wsod2", "format-1/fast"])
+@pytest.mark.parametrize("run", ["format-1/wsod2", "format-1/fast", "format-1/fast-votes"])
 def test_opens_and_detects_as_it_did(run):
     expected = json.loads((STORED / run / "expected.json").read_text())
     found = Detector.load(STORED / run)(STORED / "scene.png", 0)[: len(expected["scores"])]

@@ -6,7 +6,7 @@ import torch
 
 from wsod2_d2 import load_dataset
 from wsod2_d2.data.records import TrueBoxes
-from wsod2_d2.engine.reporting import _Case, _check
+from wsod2_d2.engine.class_checks import Case, check_class
 from wsod2_d2.evaluation.error_types import error_types
 from wsod2_d2.evaluation.voc_ap import rank
 
@@ -31,10 +31,10 @@ def test_each_sign_raises_its_doubt(boxes, score_when_hidden, doubts):
     detector = SimpleNamespace(detect=lambda photo, _: shown.append(photo) or after)
     common = {"top-score": np.array([0.9]), "tag_places": np.array([0])}
     cases = [
-        _Case(record, 0, common | {"top_boxes": box, "instances": box})
+        Case(record, 0, common | {"top_boxes": box, "instances": box})
         for box in np.array(boxes, np.float32)[:, None]
     ]
-    found = _check(detector, cases)["doubts"]
+    found = check_class(detector, cases)["doubts"]
     assert all(words in text for words, text in zip(doubts, found, strict=True))
     x1, y1, x2, y2 = boxes[0]
     assert np.ptp(shown[0].pixels(shown[0].size)[y1:y2, x1:x2]) == 0

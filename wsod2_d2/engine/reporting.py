@@ -1,70 +1,39 @@
 """The report stage: check each class without true boxes, and pick photos worth a look."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from detectron2.utils import comm
 
 from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.files import write_json
-from wsod2_d2.data.images import Photo, bounded
-from wsod2_d2.data.records import Record
 from wsod2_d2.detector import Detector
+from wsod2_d2.engine.class_checks import Case, check_class, spread
 from wsod2_d2.engine.evaluating import detections_folder
 from wsod2_d2.engine.mining import ConfidentDetections, Teacher, mine_by_heat
 from wsod2_d2.engine.stages import Job, stored_results
 from wsod2_d2.errors import listed
 from wsod2_d2.modeling.detections import Scored, Selection
-from wsod2_d2.ops.boxes import Size, areas, pairwise_iou, rescale, to_pixels
+from wsod2_d2.ops.boxes import Size, pairwise_iou
 from wsod2_d2.outputs.drawings import contact_sheet, draw, save_jpeg
 from wsod2_d2.outputs.heat import draw_with_heat
 from wsod2_d2.outputs.report import write_report
 from wsod2_d2.progress import progress
 
-_PHOTOS_A_CLASS, _HIDDEN_A_CLASS = 12, 5
+_PHOTOS_A_CLASS = 12
 _SHOWN, _CELL, _SHEET_CLASSES = 6, 240, 40
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Case:
-    """One tag of one photo, and what the detector made of it."""
-
-    record: Record
-    label: int
-    found: Arrays | None = None
-
-    def __getitem__(self, key: str) -> Any:
-        assert self.found is not None
-        return self.found[key][self.record["tags"].index(self.label)]
-
-    @property
-    def photo(self) -> Photo:
-        return Photo(self.record["file_name"])
-
-    def instances(self) -> np.ndarray:
-        assert self.found is not None
-        own = self.found["tag_places"] == self.record["tags"].index(self.label)
-        return self.found["instances"][own]
-
-    def detection(self) -> Arrays:
-        box, score = self["top_boxes"], self["top-score"]
-        return {"boxes": box[None], "scores": score[None], "classes": np.array([self.label])}
-
-
 def report(job: Job, folder: Path) -> None:
     run, detector = job.run, Detector(job.run)
-    by_class: list[list[_Case]] = [[] for _ in run.classes]
+    by_class: list[list[Case]] = [[] for _ in run.classes]
     for record in job.records:
         for tag in record["tags"]:
-            by_class[tag].append(_Case(record, tag))
-    sampled = [case for cases in by_class for case in _spread(cases, _PHOTOS_A_CLASS)]
+            by_class[tag].append(Case(record, tag))
+    sampled = [case for cases in by_class for case in spread(cases, _PHOTOS_A_CLASS)]
     cases = sampled + _best_and_worst(job)
     teacher = Teacher(run.cfg, detector.models, run.classes)
     teacher.mine([case.record for case in cases], run.classes, _look, folder)
@@ -76,7 +45,7 @@ def report(job: Job, folder: Path) -> None:
     for case in sampled:
         by_class[case.label].append(case)
     bar = progress(by_class, "checking classes", len(by_class), unit="class", delay=1)
-    checks = {name: _check(detector, own) for own, name in zip(bar, run.classes, strict=True)}
+    checks = {name: check_class(detector, own) for own, name in zip(bar, run.classes, strict=True)}
     write_json(run.root / "checks.json", checks)
 
     sheet = run.root / "drawings" / "contact_sheet.jpg"
@@ -84,7 +53,7 @@ def report(job: Job, folder: Path) -> None:
         zip(run.classes, by_class, strict=True), key=lambda x: not checks[x[0]]["doubts"]
     )
     rows = [
-        (name, [draw(c.photo, c.detection(), run.classes, _CELL) for c in _spread(own, _SHOWN)])
+        (name, [draw(c.photo, c.detection(), run.classes, _CELL) for c in spread(own, _SHOWN)])
         for name, own in suspects_first[:_SHEET_CLASSES]
     ]
     save_jpeg(contact_sheet(rows, _CELL), sheet)
@@ -101,17 +70,13 @@ def report(job: Job, folder: Path) -> None:
     logger.info("Judge the boxes by eye: %s, and %s", sheet, write_report(run))
 
 
-def _spread(items: Sequence[_Case], count: int) -> list[_Case]:
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
-
-
 def _look(scored: Scored, size: Size, selection: Selection) -> Arrays:
     instances = ConfidentDetections(share=0.5)(scored, size, selection)
     extra = {"instances": instances["boxes"], "tag_places": instances["tag_places"]}
     return mine_by_heat(scored, size, selection, threshold=0.5) | extra
 
 
-def _best_and_worst(job: Job) -> list[_Case]:
+def _best_and_worst(job: Job) -> list[Case]:
     """By the top box's IoU, on the first test set with true boxes, if there is one."""
     for dataset in (dataset for dataset in job.tests if dataset.truth):
         test, ranked = dataset.with_classes(job.run.classes), []
@@ -120,40 +85,7 @@ def _best_and_worst(job: Job) -> list[_Case]:
             truth = test.truth[record["image_id"]]
             ious = pairwise_iou(own["top_boxes"][truth.tags].astype(np.float64), truth.boxes)
             for tag, row in zip(truth.tags, ious, strict=True):
-                ranked.append((row[truth.classes == tag].max(), _Case(record, tag)))
+                ranked.append((row[truth.classes == tag].max(), Case(record, tag)))
         cases = [case for _, case in sorted(ranked, key=lambda pair: -pair[0])]
         return cases[:_SHOWN] + cases[_SHOWN:][-_SHOWN:]
     return []
-
-
-def _check(detector: Detector, cases: list[_Case]) -> dict[str, Any]:
-    """A detector that has learned the scene, or a part, still tags well. These signs show it."""
-    frames = np.array([rescale(case["top_boxes"], case.photo.size, (1, 1)) for case in cases])
-    sides_touched = (np.abs(frames - [0, 0, 1, 1]) < 0.03).sum(axis=1)
-    hidden = map(partial(_survives_hiding, detector), _spread(cases, _HIDDEN_A_CLASS))
-    shares = {
-        "survives_hiding": float(np.mean(list(hidden))),
-        "fills_frame": float(np.mean(areas(frames) > 0.85)),
-        "hugs_border": float(np.mean((sides_touched >= 3) & (areas(frames) <= 0.85))),
-        "stays_put": float(np.mean(pairwise_iou(frames, np.median(frames, 0)[None]) > 0.75)),
-    }
-    meanings = (
-        "it is still found with its boxes hidden, so they may miss the object",
-        "its boxes fill the frame, so it may have learned the scene",
-        "its boxes hug the border, so it may have learned the surroundings",
-        "its box is much the same in most photos, so it may not follow the object",
-    )
-    doubts = [text for text, share in zip(meanings, shares.values(), strict=True) if share >= 0.5]
-    return shares | {"doubts": doubts}
-
-
-@torch.no_grad()
-def _survives_hiding(detector: Detector, case: _Case) -> bool:
-    """Grey out the top box, and any other instance. Is the class still found nearly as surely?"""
-    size = bounded(case.photo.size, 800)
-    pixels, score = case.photo.pixels(size), case["top-score"]
-    boxes = rescale(case.instances(), case.photo.size, size)
-    for x1, y1, x2, y2 in to_pixels(boxes, size):
-        pixels[y1:y2, x1:x2] = 120
-    after = detector.detect(Photo(pixels), 0)
-    return bool((after.scores[after.pred_classes == case.label] > 0.7 * score).any())
