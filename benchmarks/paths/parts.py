@@ -12,6 +12,7 @@ from detectron2.evaluation.pascal_voc_evaluation import voc_eval
 
 from paths.measuring import DATA, Cost, Rows, cost, mean, plain, some_records
 from wsod2_d2 import load_dataset
+from wsod2_d2.compat import stop_file_telemetry
 from wsod2_d2.data.catalog import datasets_root
 from wsod2_d2.data.images import Photo
 from wsod2_d2.evaluation.evaluator import score
@@ -125,8 +126,12 @@ def scoring() -> Rows:
         write_server_files(Path(folder), dataset, dataset.classes, found)
         paths = f"{folder}/comp3_det_test_{{}}.txt", f"{root}/Annotations/{{}}.xml"
         listing = str(root / "ImageSets/Main/test.txt")
-        theirs = cost(lambda: [voc_eval(*paths, listing, c, 0.5, True) for c in dataset.classes], 1)
+        stop_file_telemetry()
+        cold, warm = (  # it keeps the XML that it has read
+            cost(lambda: [voc_eval(*paths, listing, c, 0.5, True) for c in dataset.classes], 1)
+            for _ in range(2)
+        )
     ours = cost(lambda: score(dataset, dataset.classes, found))
-    yield f"scoring {labels.size:,} detections", ours, "voc_eval", theirs
+    yield f"scoring {labels.size:,} detections", ours, "voc_eval", warm
     ours = cost(lambda: score(load_dataset(DATA), dataset.classes, found))
-    yield "the same, and reading the XML", ours, "voc_eval", theirs
+    yield "the same, and reading the XML", ours, "voc_eval", cold

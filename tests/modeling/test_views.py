@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -69,3 +71,11 @@ def test_models_and_scales_are_averaged_for_each_proposal():
     np.testing.assert_allclose(found["instances"].pred_boxes.tensor[0], boxes[best], atol=1e-3)
     last_alone = detect(models[1:], sample("zldn_voc", views((64, 96), False)))
     assert np.array_equal(found["top_boxes"], last_alone["top_boxes"])
+
+
+def test_models_and_scales_share_one_decoding_and_one_set_of_proposals(scenes):
+    proposer = mock.Mock(wraps=Derived.from_config(tiny("zldn_voc")).proposer)
+    path, models = scenes / "JPEGImages" / "val_0000.jpg", [model_of("zldn_voc")] * 3
+    with mock.patch.object(Photo, "_decode", autospec=True, side_effect=Photo._decode) as decode:
+        detect(models, sample("zldn_voc", views((64, 96), True), path, derived=Derived(proposer)))
+    assert (decode.call_count, proposer.call_count) == (1, 1)

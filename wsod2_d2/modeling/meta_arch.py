@@ -176,6 +176,9 @@ class WeakRCNN(nn.Module):
 def score_views(models: Sequence[WeakRCNN], sample: Sample) -> list[Scored]:
     """For each model, every proposal's scores and boxes, averaged over the sample's views."""
     first, *others = sample.get("views", [sample])
+    for view in [first, *others]:
+        if len(models) > 1 and "image" in view:  # one transfer serves every model
+            view["image"] = view["image"].to(models[0].device, non_blocking=True)
     by_view = [[model.score(first, model.encode(first)) for model in models]]
     for view in others:
         if "proposals" not in view:

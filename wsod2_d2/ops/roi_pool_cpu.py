@@ -6,13 +6,12 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-_BLOCK = 128  # channels whose part of the map stays in the processor's cache
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
     (count, size, _), (height, width, channels) = bins.shape, cells.shape
-    numba.set_num_threads(min(torch.get_num_threads(), _CORES))
+    _share_torchs_threads()
     short = cells.element_size() == 2
     values = _swap_order(cells.view(torch.int16).numpy()) if short else cells.numpy()
     # numpy asks for huge pages, which saves a third of the time.
@@ -26,10 +25,17 @@ def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Ten
 
 def unpool(gradient: Tensor, shape: torch.Size, sources: Tensor) -> Tensor:
     height, width, channels = shape
-    sums = torch.zeros(height * width + 1, channels)  # the extra cell is for empty bins
+    # An extra cell takes the empty bins. Extra channels keep rows from sharing the cache's sets.
+    sums = torch.zeros(height * width + 1, channels + 16)
+    threads = _share_torchs_threads()
     for part in zip(*(x.view(-1, channels).split(4096) for x in (gradient, sources)), strict=True):
-        _scatter(part[0].float().numpy(), part[1].numpy(), sums.numpy())
-    return sums[:-1].view(shape)
+        _scatter(part[0].float().numpy(), part[1].numpy(), sums.numpy(), threads)
+    return sums[:-1, :channels].reshape(shape)
+
+
+def _share_torchs_threads() -> int:
+    numba.set_num_threads(min(torch.get_num_threads(), _CORES))
+    return numba.get_num_threads()
 
 
 def _swap_order(bits: np.ndarray) -> np.ndarray:
@@ -49,11 +55,12 @@ def _maxima(
                 if top >= bottom or left >= right:
                     best[:], source[:] = 0, height * width
                     continue
-                values = cells[top, left]
+                values, cell = cells[top, left], sources.dtype.type(top * width + left)
                 for c in range(channels):
                     best[c] = values[c]
                 if training:
-                    source[:] = top * width + left
+                    for c in range(channels):
+                        source[c] = cell
                 for y in range(top, bottom):
                     for x in range(left + (y == top), right):
                         values, cell = cells[y, x], sources.dtype.type(y * width + x)
@@ -67,10 +74,11 @@ def _maxima(
 
 
 @njit(cache=True, nogil=True, parallel=True)
-def _scatter(gradient: np.ndarray, sources: np.ndarray, sums: np.ndarray) -> None:
+def _scatter(gradient: np.ndarray, sources: np.ndarray, sums: np.ndarray, threads: int) -> None:
     """Threads share out the channels, so each sum is taken in one order whatever their number."""
-    channels = sums.shape[1]
-    for first in prange((channels + _BLOCK - 1) // _BLOCK):
+    channels = gradient.shape[1]
+    block = -(-channels // (16 * threads)) * 16  # whole cache lines
+    for first in prange(threads):
         for i in range(len(gradient)):
-            for c in range(first * _BLOCK, min((first + 1) * _BLOCK, channels)):
+            for c in range(first * block, min((first + 1) * block, channels)):
                 sums[sources[i, np.uint32(c)], np.uint32(c)] += gradient[i, np.uint32(c)]
