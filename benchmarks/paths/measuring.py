@@ -1,11 +1,9 @@
 """What the rows share: a clock, a gauge of peak memory, and the photos."""
 
 import importlib
-import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -62,20 +60,22 @@ def cost(work: Callable[[], Any], repeats: int = 3, *, gpu: bool = False) -> Cos
     return Cost(min(times), used)
 
 
+# A process starts with its parent's peak memory, so a small one stands between.
+_GO_BETWEEN = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=sys.stderr)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+"""
+
+
 def process_cost(*arguments: Any, repeats: int = 1) -> Cost:
     """Of a whole Python process."""
-    costs = []
+    command, costs = [sys.executable, "-c", _GO_BETWEEN, *map(str, arguments)], []
     for _ in range(repeats):
-        Path("/proc/self/clear_refs").write_text("5")  # a child starts with its parent's peak
-        with tempfile.TemporaryFile("w+") as log:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                [sys.executable, *map(str, arguments)], stdout=log, stderr=log
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / 1e3))
-            log.seek(0)
-            assert status == 0, log.read()
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        costs.append(Cost(*map(float, done.stdout.split())))
     return min(costs)
 
 
