@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cv2
-import torch
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
@@ -45,7 +44,6 @@ def _load(dataset: _Mapped, batches: Any, workers: int) -> Iterator[list[Sample]
         num_workers=workers,
         collate_fn=list,
         worker_init_fn=_start_worker,
-        pin_memory=workers > 0 and torch.cuda.is_initialized(),
     ):
         for sample in batch:
             if isinstance(sample, UserError):
