@@ -56,15 +56,13 @@ def train(cfg, mishap=None, after=None, write=None, place="", tally=None, said=N
 
 
 def train_with_a_slow_rank(cfg):
-    """The first rank ends each stage later than torch's time-outs allow, once they are cut."""
+    """The first rank ends its second stage later than torch's time-outs allow, once they are cut."""
     stages_of = jobs.stages_of
 
     def slow(stage):
-        return Stage(
-            stage.name, lambda f: (stage.work(f), time.sleep(1.5 * comm.is_main_process()))
-        )
+        return Stage(stage.name, lambda f: (stage.work(f), time.sleep(4 * comm.is_main_process())))
 
-    jobs.stages_of = lambda job: [slow(s) if i < 2 else s for i, s in enumerate(stages_of(job))]
+    jobs.stages_of = lambda job: [slow(s) if i == 1 else s for i, s in enumerate(stages_of(job))]
     jobs.train_run(cfg)
 
 
@@ -86,4 +84,4 @@ def run_capped(arguments, said):
 
 
 if os.getenv("SHORT_TIME_OUTS"):
-    torch.distributed.distributed_c10d.default_pg_timeout = timedelta(seconds=1)
+    torch.distributed.distributed_c10d.default_pg_timeout = timedelta(seconds=3)
