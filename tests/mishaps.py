@@ -56,7 +56,7 @@ def train(cfg, mishap=None, after=None, write=None, place="", tally=None, said=N
 
 
 def train_with_a_slow_rank(cfg):
-    """The first rank ends its second stage later than torch's time-outs allow, once they are cut."""
+    """The first rank ends its second stage later than the shortened time-outs allow."""
     stages_of = jobs.stages_of
 
     def slow(stage):
