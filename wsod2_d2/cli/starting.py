@@ -11,8 +11,8 @@ from wsod2_d2 import require_libraries
 
 @contextlib.contextmanager
 def heavy_imports() -> Iterator[None]:
-    """The collector spends most of a second on torch's modules, while they load and at exit."""
-    # Huge pages for large tensors: on a CPU, page faults are otherwise a sixth of a VGG16 step.
+    """Keeps the collector from walking torch's modules, while they load and at exit."""
+    # Huge pages for large tensors: on a CPU, page faults otherwise slow a VGG16 step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     gc.disable()
     try:

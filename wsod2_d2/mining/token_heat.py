@@ -46,8 +46,7 @@ class Parts(NamedTuple):
 def hot_parts(hot: np.ndarray, grid: Size, min_share: float) -> Parts:
     """The connected parts of `hot` that have `min_share` of the largest's area."""
     boxes, sizes, labels = components(hot)
-    order = best_first(sizes)
-    kept = order[sizes[order] >= min_share * sizes.max(initial=0)]
+    kept = _largest(sizes, min_share)
     masks = np.array([_patches(labels == part + 1, grid) for part in kept], bool)
     return Parts(boxes[kept], masks.reshape(-1, *grid), sizes[kept])
 
@@ -62,9 +61,13 @@ def hot_instances(hot: np.ndarray, places: np.ndarray, distance: float, min_shar
     owners = np.argmax([cv2.resize(one, hot.shape[::-1]) for one in nearness.transpose(2, 0, 1)], 0)
     found = [hot_parts(hot & (owners == k), grid, _FRAGMENT) for k in range(len(centres))]
     parts = Parts(*map(np.concatenate, zip(*found, strict=True)))
-    order = best_first(parts.sizes)
-    kept = order[parts.sizes[order] >= min_share * parts.sizes.max()]
+    kept = _largest(parts.sizes, min_share)
     return Parts(*(array[kept] for array in parts))
+
+
+def _largest(sizes: np.ndarray, min_share: float) -> np.ndarray:
+    order = best_first(sizes)
+    return order[sizes[order] >= min_share * sizes.max(initial=0)]
 
 
 def _patches(pixels: np.ndarray, grid: Size) -> np.ndarray:

@@ -69,7 +69,8 @@ class Selection:
                 break
         boxes = clip(self.voted(scored, proposals[kept], classes[kept]), size)
         scores, classes = scores[best][kept], classes[kept]
-        scores[_nested(boxes, classes)] *= self.nested_factor
+        if self.nested_factor != 1:
+            scores[_nested(boxes, classes)] *= self.nested_factor
         order = best_first(scores)
         return Instances(
             size,

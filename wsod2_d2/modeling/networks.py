@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import timm
 import torch
 import torchvision
 from detectron2.layers import FrozenBatchNorm2d
@@ -155,6 +154,8 @@ def _with_fully_connected_head(
 
 
 def _from_timm(name: str, weights: str) -> Any:
+    import timm  # slow to import, and VGG16 and the commands without a model do not need it
+
     try:
         description = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
@@ -170,8 +171,10 @@ def _from_timm(name: str, weights: str) -> Any:
 
 def _resnet(name: str, weights: str) -> Network:
     """Fast R-CNN's form: res5 runs on each region. Batch norm is frozen throughout."""
+    from timm.models import ResNet
+
     model = _from_timm(name, weights)
-    if not isinstance(model, timm.models.ResNet):
+    if not isinstance(model, ResNet):
         raise UserError(f"{name} is not a plain ResNet. Use one such as resnet50.a1_in1k.")
     model = FrozenBatchNorm2d.convert_frozen_batchnorm(model)
     stem = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
@@ -186,10 +189,13 @@ def _resnet(name: str, weights: str) -> Network:
 
 
 def _vit(name: str, weights: str, stride: int) -> Network:
+    from timm.layers import PatchEmbed
+    from timm.models import VisionTransformer
+
     model = _from_timm(name, weights)
     plain = (
-        type(model) is timm.models.VisionTransformer
-        and type(model.patch_embed) is timm.layers.PatchEmbed
+        type(model) is VisionTransformer
+        and type(model.patch_embed) is PatchEmbed
         and model.pos_embed is not None
         and model.num_prefix_tokens
         and all(hasattr(block, "attn") for block in model.blocks)

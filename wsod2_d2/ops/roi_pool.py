@@ -68,12 +68,12 @@ def _bin_edges(boxes: np.ndarray, size: int, scale: float, limits: tuple[int, in
 
 
 class _MaxPool(torch.autograd.Function):
-    """`kernels.pool` gives the maxima and what `kernels.unpool` needs to send gradients back."""
+    """`kernels.pool` gives the maxima and their cells, which `kernels.unpool` takes."""
 
     @staticmethod
     def forward(ctx: Any, cells: Tensor, bins: Tensor, kernels: Any, training: bool) -> Tensor:
-        pooled, saved = kernels.pool(cells.detach(), bins, training)
-        ctx.save_for_backward(*saved)
+        pooled, sources = kernels.pool(cells.detach(), bins, training)
+        ctx.save_for_backward(sources)
         ctx.kernels, ctx.shape = kernels, cells.shape
         return pooled
 

@@ -9,18 +9,18 @@ from torch import Tensor
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
-def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, Tensor]:
     (count, size, _), (height, width, channels) = bins.shape, cells.shape
     _share_torchs_threads()
     short = cells.element_size() == 2
     values = _swap_order(cells.view(torch.int16).numpy()) if short else cells.numpy()
-    # numpy asks for huge pages, which saves a third of the time.
+    # numpy asks for huge pages, which saves most page faults.
     pooled = np.empty((count, size, size, channels), values.dtype)
     sources = np.empty(pooled.shape, np.uint16 if height * width < 2**16 else np.uint32)
     _maxima(values, bins.numpy(), pooled, sources, training)
     if short and (values < 0).any():
         pooled = _swap_order(pooled)
-    return torch.from_numpy(pooled).view(cells.dtype), (torch.from_numpy(sources),)
+    return torch.from_numpy(pooled).view(cells.dtype), torch.from_numpy(sources)
 
 
 def unpool(gradient: Tensor, shape: torch.Size, sources: Tensor) -> Tensor:

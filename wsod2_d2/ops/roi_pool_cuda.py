@@ -8,7 +8,7 @@ from torch import Tensor
 _BLOCK = 256
 
 
-def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, Tensor]:
     (count, size, _), (_, width, channels) = bins.shape, cells.shape
     pooled = cells.new_empty(count, size, size, channels)
     sources = cells.new_empty(pooled.shape if training else 1, dtype=torch.int32)
@@ -17,7 +17,7 @@ def pool(cells: Tensor, bins: Tensor, training: bool) -> tuple[Tensor, tuple[Ten
         _maxima[grid](
             cells, bins, pooled, sources, width, channels, size, training, _BLOCK, num_warps=1
         )
-    return pooled, (sources,)
+    return pooled, sources
 
 
 def unpool(gradient: Tensor, shape: torch.Size, sources: Tensor) -> Tensor:
