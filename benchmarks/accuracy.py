@@ -21,21 +21,21 @@ from typing import Any
 import numpy as np
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from detectron2.modeling import build_model
 
 from wsod2_d2 import WeakDatasetMapper, load_dataset
+from wsod2_d2.commands.train import train_run
+from wsod2_d2.config.loading import changed, find_config, load_config, own_values, shipped_configs
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record, TaggedDataset
-from wsod2_d2.engine.evaluating import detections_folder
-from wsod2_d2.engine.jobs import train_run
-from wsod2_d2.engine.launch import as_command
-from wsod2_d2.engine.stages import stored_results
+from wsod2_d2.engine.exits import as_command
 from wsod2_d2.evaluation.evaluator import score
 from wsod2_d2.modeling.hardware import available_device
+from wsod2_d2.models import new_model
 from wsod2_d2.ops.boxes import areas, pairwise_iou
-from wsod2_d2.outputs.tables import table
+from wsod2_d2.recipes.evaluating import stored_detections
 from wsod2_d2.run_folder import Run
-from wsod2_d2.settings import changed, find_config, load_config, own_values, shipped_configs
+from wsod2_d2.structures import Detections
+from wsod2_d2.tables import table
 
 SCENE_CLASSES = ["aeroplane", "bird", "boat", "sheep", "train", "tvmonitor"]
 
@@ -79,12 +79,12 @@ def voc(cfg: Any, out: Path) -> None:
 def show_sizes(run: Run) -> None:
     """The share of the test objects that `predict` finds, by the square root of their area."""
     dataset, rows = load_dataset(run.cfg.DATASETS.TEST[0]), []
-    detections = stored_results(detections_folder(run.stage("evaluate"), dataset))
+    detections = stored_detections(run.stage("evaluate"), dataset)
     for record, found in zip(dataset.records, detections, strict=True):
         truth = dataset.truth[record["image_id"]]
-        hits = pairwise_iou(truth.boxes, found["boxes"].astype(float)) > 0.5
-        hits &= truth.classes[:, None] == found["classes"]
-        hits &= found["scores"] >= run.cfg.WSOD.MIN_SCORE
+        hits = pairwise_iou(truth.boxes, found.boxes.astype(float)) > 0.5
+        hits &= truth.classes[:, None] == found.classes
+        hits &= found.scores >= run.cfg.WSOD.MIN_SCORE
         sizes = np.sqrt(areas(truth.boxes)) / max(Photo(record["file_name"]).size)
         rows.append(np.column_stack([sizes, hits.any(axis=1)])[~truth.ignored])
     sizes, hit = np.vstack(rows).T
@@ -130,9 +130,9 @@ def cost(cfg: Any, out: Path) -> None:
         cold = {"WSOD.CACHE_DIR": f"{folder}/cache", "DATASETS.TRAIN": data, "DATASETS.TEST": data}
         train(cfg, Path(folder, "run"), cold)
         whole = time.perf_counter() - started
-    model, mapper = build_model(cfg).for_inference(), WeakDatasetMapper(cfg, False)
+    model, mapper = new_model(cfg).for_inference(), WeakDatasetMapper(cfg, False)
     images = [mapper(r)["image"][None].to(model.device).float() for r in records[::10]]
-    with torch.no_grad(), model.autocast():
+    with torch.no_grad(), model.encoder.autocast():
         started = time.perf_counter()
         for image in images:
             model.backbone(image)["features"].cpu()
@@ -154,13 +154,7 @@ def no_model(cfg: Any, _: Path) -> None:
                 Photo(record["file_name"]).size[::-1] * 2
             )
             tags = np.array(record["tags"], np.int64)
-            found.append(
-                {
-                    "boxes": np.tile(box, (len(tags), 1)),
-                    "scores": np.ones(len(tags)),
-                    "classes": tags,
-                }
-            )
+            found.append(Detections(np.tile(box, (len(tags), 1)), np.ones(len(tags)), tags))
         return score(dataset, dataset.classes, found)
 
     test, trainval = cfg.DATASETS.TEST

@@ -11,7 +11,7 @@ from wsod2_d2 import load_dataset
 from wsod2_d2.data.images import Photo
 from wsod2_d2.objectness.evidence import CUES, Evidence
 from wsod2_d2.ops.boxes import View
-from wsod2_d2.outputs.tables import table
+from wsod2_d2.tables import table
 
 RIVALS = 200
 

@@ -10,7 +10,7 @@ from wsod2_d2.cli.starting import heavy_imports
 with heavy_imports():
     from paths import commands, measuring, models, parts
 
-    from wsod2_d2.outputs.tables import table
+    from wsod2_d2.tables import table
 
 ROWS = {
     rows.__name__: rows

@@ -25,7 +25,7 @@ SOLVER:
   EPOCHS: 20.0
   STEPS: [60000]  # three quarters of the way
 WSOD:
-  CACHE_FROZEN: regions
+  CACHE_FROZEN: maps
   MIN_SCORE: 0.1  # the prior lowers the scores
   NETWORK:
     DROPOUT: 0.0

@@ -22,7 +22,7 @@ SOLVER:
   BASE_LR: 0.0003
   EPOCHS: 12.0
 WSOD:
-  CACHE_FROZEN: regions
+  CACHE_FROZEN: maps
   MIN_SCORE: 0.1  # the prior lowers the scores
   NETWORK:
     STRIDE: 8

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from wsod2_d2.settings import changed, load_config
+from wsod2_d2.config.loading import changed, load_config
+from wsod2_d2.models import read_model_state
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIGS = ROOT / "configs"
@@ -49,7 +50,7 @@ def tiny_values(name, overrides=None):
             "INPUT.LONG_SIDE": 144,
         }
         values |= {"SOLVER.STEP_LIMITS": (4, 4), "WSOD.STAGES.HEAT.SOLVER.STEP_LIMITS": (3, 3)}
-        values |= {"SOLVER.WARMUP_ITERS": 0}
+        values |= {"SOLVER.WARMUP_SHARE": 0.0}
     return values | (overrides or {})
 
 
@@ -75,8 +76,14 @@ def weights_of(folder):
     return {f"{f.stem}/{key}": x for f in files for key, x in load_file(f).items()}
 
 
+def models_of(folder):
+    files = [f for f in Path(folder, "models").iterdir() if not f.name.startswith("backbone-")]
+    assert files
+    return {file.stem: read_model_state(file) for file in files}
+
+
 def assert_same_weights(first, second, tolerance=0.0):
-    torch.testing.assert_close(weights_of(first), weights_of(second), atol=tolerance, rtol=0)
+    torch.testing.assert_close(models_of(first), models_of(second), atol=tolerance, rtol=0)
 
 
 def random_boxes(rng, count, size=(120, 160)):

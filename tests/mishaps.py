@@ -16,13 +16,14 @@ import torch
 from detectron2.utils import comm
 
 from wsod2_d2.cli.parser import main
-from wsod2_d2.engine import jobs
-from wsod2_d2.engine.launch import Cluster, as_command, launch
+from wsod2_d2.commands import train as training
+from wsod2_d2.engine.exits import as_command
+from wsod2_d2.engine.launch import Cluster, launch
 from wsod2_d2.engine.stages import Stage
 
 # A process that has imported everything forks the others, which saves three seconds each.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["wsod2_d2.cli.commands", "timm", "torch.utils.tensorboard"])
+FORKS.set_forkserver_preload(["wsod2_d2.cli.handlers", "timm", "torch.utils.tensorboard"])
 
 
 def die():
@@ -50,20 +51,22 @@ def train(cfg, mishap=None, after=None, write=None, place="", tally=None, said=N
     if after is not None:
         threading.Timer(after, mishap).start()
     with as_command():
-        jobs.train_run(cfg, resume=True)
+        training.train_run(cfg, resume=True)
     if tally:
         tally.write_text(f"{time.monotonic() - started} {next(writes)}")
 
 
 def train_with_a_slow_rank(cfg):
     """The first rank ends its second stage later than the shortened time-outs allow."""
-    stages_of = jobs.stages_of
+    stages_of = training.stages_of
 
     def slow(stage):
         return Stage(stage.name, lambda f: (stage.work(f), time.sleep(4 * comm.is_main_process())))
 
-    jobs.stages_of = lambda job: [slow(s) if i == 1 else s for i, s in enumerate(stages_of(job))]
-    jobs.train_run(cfg)
+    training.stages_of = lambda job: [
+        slow(s) if i == 1 else s for i, s in enumerate(stages_of(job))
+    ]
+    training.train_run(cfg)
 
 
 def launch_two(work, cfg):

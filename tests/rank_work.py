@@ -5,7 +5,6 @@ import json
 import numpy as np
 import torch
 from detectron2.data import build_detection_train_loader
-from detectron2.modeling import build_model
 
 from wsod2_d2 import (
     CurriculumSampler,
@@ -14,6 +13,7 @@ from wsod2_d2 import (
     load_dataset,
 )
 from wsod2_d2.loading.loaders import training_batches
+from wsod2_d2.models import new_model
 
 
 def mined_records():
@@ -32,7 +32,7 @@ def record_what_is_trained_on(cfg):
     """Through Detectron2's loader and through ours, with two workers each."""
     sampler = CurriculumSampler(mined_records(), folds=[1, 2, 3], epochs=1, batch_size=4, workers=2)
     mapper, steps = WeakDatasetMapper(cfg, True), range(sampler.steps[-1])
-    heads = build_model(cfg).roi_heads
+    heads = new_model(cfg).roi_heads
     loaders = {
         "stock": build_detection_train_loader(
             sampler.records,

@@ -11,7 +11,8 @@ from PIL import Image
 from wsod2_d2 import Detector, load_dataset
 from wsod2_d2.cli.parser import main
 from wsod2_d2.ops.boxes import pairwise_iou
-from wsod2_d2.outputs.labels import write_labels
+from wsod2_d2.structures import Detections
+from wsod2_d2.writers.labels import write_labels
 
 ODD = "<b>=1+1/é"
 
@@ -126,7 +127,7 @@ def test_eval_prints_json_for_a_name_or_a_path(demo, monkeypatch, capsys):
 def test_every_form_of_the_same_photos_trains_the_same_model(scenes, tmp_path):
     source = load_dataset("voc_2012_train")
     truth = [source.truth[r["image_id"]] for r in source.records]
-    found = [{"boxes": t.boxes, "classes": t.classes, "scores": t.classes * 0.0 + 1} for t in truth]
+    found = [Detections(t.boxes, np.ones(len(t.boxes)), t.classes) for t in truth]
     forms = [
         write_labels(form, tmp_path / form, source.records, source.classes, found)
         for form in ("voc", "coco", "yolo")

@@ -5,15 +5,15 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from detectron2.modeling import build_model
 from detectron2.utils.events import EventStorage
 from helpers import assert_same_weights, tiny
 
 from wsod2_d2 import Detector, MinedBoxes, load_dataset
-from wsod2_d2.engine.jobs import train_run
+from wsod2_d2.commands.train import train_run
+from wsod2_d2.config.loading import changed, stage_config
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.loading.mapper import build_mapper
-from wsod2_d2.settings import changed, stage_config
+from wsod2_d2.models import new_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -32,7 +32,7 @@ def step_of(name, overrides):
     cfg = tiny(name, {"WSOD.NETWORK.DROPOUT": 0.0} | overrides)  # the devices draw it differently
     cfg = stage_config(cfg, stage) if stage else cfg
     torch.manual_seed(0)
-    model = build_model(cfg)
+    model = new_model(cfg)
     mapper = build_mapper(cfg, [model], is_train=True)
     records = [r for r in load_dataset("voc_2012_train").records if r["tags"]][:2]
     if cfg.MODEL.ROI_HEADS.NAME in ("ZLDNROIHeads", "LightROIHeads"):
@@ -40,14 +40,14 @@ def step_of(name, overrides):
         mined = MinedBoxes(box, one, np.ones(1, np.float32), one, np.ones((1, 7, 9), bool))
         records = [record | {"mined": mined} for record in records]
     samples = [mapper(record | {"seed": 0}) for record in records]
-    for sample in samples:
-        model.encode(sample)  # rounding would change the feature regions
+    if model.frozen:  # rounding would change the feature regions
+        samples = [sample | {"frozen": model.frozen.of(sample)} for sample in samples]
     return cfg, model, samples
 
 
 def on_gpu(cfg, model, precision):
     keys = {"SOLVER.AMP.ENABLED": precision != "float32", "MODEL.DEVICE": "cuda"}
-    twin = build_model(changed(cfg, keys | {"SOLVER.AMP.DTYPE": "bfloat16"}))
+    twin = new_model(changed(cfg, keys | {"SOLVER.AMP.DTYPE": "bfloat16"}))
     twin.load_state_dict(model.state_dict())
     return twin
 

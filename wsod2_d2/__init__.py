@@ -5,13 +5,13 @@ from typing import Any
 
 # Imported on first use, so that `--help` does not wait for torch.
 _EXPORTS = {
-    "add_wsod_config": "config",
+    "add_wsod_config": "models",
     "load_dataset": "data.catalog",
     "WeakDatasetMapper": "loading.mapper",
     "WeakDetectionEvaluator": "evaluation.evaluator",
-    "AlphaDecayHook": "engine.hooks",
-    "FeatureMaskingHook": "engine.hooks",
-    "CurriculumSampler": "loading.samplers",
+    "AlphaDecayHook": "papers.hooks",
+    "FeatureMaskingHook": "papers.hooks",
+    "CurriculumSampler": "papers.curriculum",
     "MinedBoxes": "mining.pseudo_boxes",
     "register_dataset": "data.catalog",
     "Detector": "detector",

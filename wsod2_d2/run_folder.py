@@ -2,30 +2,24 @@
 
 run.json      the format's version, the class names, and a digest of the training data
 config.yaml   the settings
-models/       finished weights, one file for each stage that trains
+models/       finished weights, a file for each stage that trains, and one for a frozen backbone
 stages/       each stage's own work
 results.json  scores, by data set
 """
 
 import json
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 
-from wsod2_d2.data.files import write_json, write_text
+from wsod2_d2.config.loading import MACHINE_KEYS, changed, load_config, to_yaml, values_under
+from wsod2_d2.config.upgrade import RUN_FORMAT
+from wsod2_d2.data.files import file_stem, write_json, write_text
 from wsod2_d2.errors import UserError
-from wsod2_d2.settings import MACHINE_KEYS, changed, load_config, picked, to_yaml
 
-FORMAT = 1
 _OWN_NAMES = ("config.yaml", "models", "stages", "results.json", "drawings", "report.html")
-
-
-def file_stem(text: str) -> str:
-    """Any name as one harmless part of a path."""
-    return re.sub(r"[^\w.-]+", "_", text).strip("._-")[-100:] or "_"
 
 
 @dataclass(frozen=True)
@@ -47,7 +41,7 @@ class Run:
         if taken and (taken != [config.name] or config.read_bytes() != text.encode()):
             raise UserError(f"{self.root} is not a run, yet holds {taken[0]}. Choose a new folder.")
         manifest = {
-            "format": FORMAT,
+            "format": RUN_FORMAT,
             "classes": self.classes,
             "models": self.models,
             "data_digest": self.data_digest,
@@ -62,7 +56,7 @@ class Run:
             raise UserError(f"{root} is not a run: it has no run.json.")
         try:
             manifest = json.loads((root / "run.json").read_bytes())
-            if manifest["format"] > FORMAT:
+            if manifest["format"] > RUN_FORMAT:
                 raise UserError(f"{root} was written by a newer wsod2_d2. Upgrade to open it.")
             fields = [manifest[key] for key in ("classes", "models", "data_digest")]
         except (ValueError, KeyError, TypeError) as error:
@@ -71,7 +65,7 @@ class Run:
 
     def on_machine_of(self, cfg: CfgNode, also: tuple[str, ...] = ()) -> "Run":
         """With `cfg`'s device, workers and cache, and its keys that start as one of `also`."""
-        return replace(self, cfg=changed(self.cfg, picked(cfg, MACHINE_KEYS + also)))
+        return replace(self, cfg=changed(self.cfg, values_under(cfg, MACHINE_KEYS + also)))
 
     def check_finished(self) -> None:
         if not all(self.weights(stage).is_file() for stage in self.models):

@@ -40,7 +40,7 @@ import os, sys
 from wsod2_d2.cli.starting import heavy_imports
 with heavy_imports():
     from wsod2_d2.cli.parser import main
-    from wsod2_d2.engine import training
+    from wsod2_d2.recipes import training
 setattr(training, sys.argv[1], lambda *_: os._exit(0))
 main(sys.argv[2:])
 """

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 
 from wsod2_d2 import load_dataset
+from wsod2_d2.config.loading import find_config, load_config
 from wsod2_d2.modeling.hardware import available_device
-from wsod2_d2.settings import find_config, load_config
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 plain = importlib.import_module("plain")

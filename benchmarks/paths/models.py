@@ -4,7 +4,6 @@ import functools
 import itertools
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -12,20 +11,18 @@ from unittest import mock
 import numpy as np
 import torch
 import torchvision
-from detectron2.modeling import build_model
 from detectron2.utils.events import EventStorage
 
 from paths.measuring import Cost, Rows, config, cost, plain, some_records
-from wsod2_d2 import WeakDatasetMapper
+from wsod2_d2 import Detector, WeakDatasetMapper
 from wsod2_d2.data.images import Photo
 from wsod2_d2.engine.trainer import Trainer
-from wsod2_d2.loading.derived import Derived, for_each_photo
 from wsod2_d2.loading.loaders import training_batches
-from wsod2_d2.loading.mapper import build_mapper
+from wsod2_d2.loading.precomputed import Precomputed, for_each_photo
 from wsod2_d2.loading.samplers import EpochSampler
-from wsod2_d2.modeling.meta_arch import detect
-from wsod2_d2.modeling.roi_heads.oicr import Lesson
+from wsod2_d2.models import new_model
 from wsod2_d2.ops.boxes import to_pixels
+from wsod2_d2.papers.oicr import BranchTargets
 
 _GPU = torch.cuda.is_available()
 _PRODUCTS = ("aten::convolution", "aten::convolution_backward", "aten::mm", "aten::addmm")
@@ -33,17 +30,19 @@ _PRODUCTS = ("aten::convolution", "aten::convolution_backward", "aten::mm", "ate
 
 def _busy_records(count: int) -> list[dict[str, Any]]:
     """Photos that have all 2,000 proposals. Their cue maps are cached on the way."""
-    derived, records = Derived.from_config(config("wsod2_voc")), some_records(2 * count + 8)
+    precomputed, records = Precomputed.from_config(config("wsod2_voc")), some_records(2 * count + 8)
 
     def is_busy(photo: Photo) -> bool:
-        return bool(derived.cue_maps(photo)) and len(derived.proposals(photo)["boxes"]) == 2000
+        return (
+            bool(precomputed.cue_maps(photo)) and len(precomputed.proposals(photo)["boxes"]) == 2000
+        )
 
     return list(itertools.compress(records, for_each_photo(records, is_busy, "")))[:count]
 
 
 def _trainer(*overrides: Any) -> Any:
     cfg = config("wsod2_voc", "SOLVER.BASE_LR", 1e-6, *overrides)
-    model = build_model(cfg)
+    model = new_model(cfg)
     model.roi_heads.alpha = 0.5
     with tempfile.TemporaryDirectory() as folder:
         return Trainer(cfg, model, lambda _: iter([]), Path(folder), [])
@@ -83,13 +82,15 @@ def cpu_step() -> Rows:
 def _as_published(trainer: Any, samples: list[dict[str, Any]]) -> Cost:
     """With torchvision's RoIPool, the plain mining, and straddling box by box."""
 
-    def lessons(host: dict[str, np.ndarray], boxes: np.ndarray, target: Any) -> list[Lesson]:
+    def branch_targets(
+        host: dict[str, np.ndarray], boxes: np.ndarray, target: Any
+    ) -> list[BranchTargets]:
         tags = target.gt_classes.tolist()
         mined = (
             plain.mine(boxes.tolist(), host[name].tolist(), tags, heads.num_classes, "confident")
             for name in ["wsddn", *heads.branches[:-1]]
         )
-        return [Lesson(*map(np.array, lesson)) for lesson in mined]
+        return [BranchTargets(*map(np.array, targets)) for targets in mined]
 
     def straddling(evidence: Any, boxes: np.ndarray) -> np.ndarray:
         maps = evidence.maps["straddling"]
@@ -98,7 +99,7 @@ def _as_published(trainer: Any, samples: list[dict[str, Any]]) -> Cost:
 
     heads = trainer.model.roi_heads
     with (
-        mock.patch.object(heads, "lessons", lessons),
+        mock.patch.object(heads, "branch_targets", branch_targets),
         mock.patch.object(type(samples[0]["instances"].evidence), "__call__", straddling),
     ):
         return _with_torchvision(trainer, samples)
@@ -146,13 +147,11 @@ def gpu_step() -> Rows:
 def _photo_to_boxes(name: str, count: int, *overrides: Any, models: int = 1) -> Cost:
     """From files, with nothing cached."""
     cfg = config(name, *overrides)
-    built = [build_model(cfg).for_inference()] * models
-    derived = replace(Derived.from_config(cfg), cache=None)
-    mapper, records = build_mapper(cfg, built, False, derived=derived), some_records(count)
-    with torch.no_grad():
-        for record in records if _GPU else records[:1]:
-            detect(built, mapper(record))
-        return cost(lambda: [detect(built, mapper(r)) for r in records], 1, gpu=_GPU).each_of(count)
+    detector = Detector(cfg, [new_model(cfg)] * models, [])
+    paths = [record["file_name"] for record in some_records(count)]
+    for path in paths if _GPU else paths[:1]:
+        detector(path)
+    return cost(lambda: [detector(path) for path in paths], 1, gpu=_GPU).each_of(count)
 
 
 def detecting() -> Rows:

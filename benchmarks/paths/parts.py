@@ -17,15 +17,16 @@ from wsod2_d2.data.catalog import datasets_root
 from wsod2_d2.data.images import Photo
 from wsod2_d2.evaluation.evaluator import score
 from wsod2_d2.evaluation.localisation import proposal_recall
-from wsod2_d2.mining.assignment import assign
 from wsod2_d2.mining.heat_maps import heat_map
-from wsod2_d2.mining.seeds import ConfidentBoxes, find_seeds
 from wsod2_d2.objectness.evidence import CUES
 from wsod2_d2.ops.boxes import rescale, to_pixels
 from wsod2_d2.ops.roi_pool import roi_pool
-from wsod2_d2.outputs.tables import recall_table
-from wsod2_d2.outputs.voc_server import write_server_files
+from wsod2_d2.papers.assignment import assign
+from wsod2_d2.papers.seeds import ConfidentBoxes, find_seeds
 from wsod2_d2.proposals.methods import Proposer
+from wsod2_d2.structures import Detections
+from wsod2_d2.tables import recall_table
+from wsod2_d2.writers.voc_server import write_server_files
 
 
 def _photos_with_boxes(count: int = 4) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -118,7 +119,7 @@ def scoring() -> Rows:
     corners[..., 2:] += corners[..., :2]
     labels = rng.integers(len(dataset.classes), size=corners.shape[:2])
     found = [
-        {"boxes": boxes, "scores": rng.random(100), "classes": classes}
+        Detections(boxes, rng.random(100), classes)
         for boxes, classes in zip(corners, labels, strict=True)
     ]
     root = datasets_root() / "VOC2007"

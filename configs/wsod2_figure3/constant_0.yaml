@@ -1,4 +1,4 @@
-# WSOD², Figure 3: α = 0. Published: 45.9 mAP.
+# WSOD², Figure 3: α = 0.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_figure3/constant_0
 WSOD:

@@ -1,4 +1,4 @@
-# WSOD², Figure 3: α = 1. Published: 48.1 mAP.
+# WSOD², Figure 3: α = 1.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_figure3/constant_1
 WSOD:

@@ -1,3 +1,3 @@
-# WSOD², Figure 3: α = 1 - n/N. Published: 50.3 mAP.
+# WSOD², Figure 3: α = 1 - n/N.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_figure3/linear

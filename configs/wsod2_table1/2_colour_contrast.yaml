@@ -1,4 +1,4 @@
-# WSOD², Table 1: colour contrast. Published: 47.2 mAP.
+# WSOD², Table 1: colour contrast.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table1/2_colour_contrast
 WSOD:

@@ -1,4 +1,4 @@
-# WSOD², Table 1: edge density. Published: 47.0 mAP.
+# WSOD², Table 1: edge density.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table1/3_edge_density
 WSOD:

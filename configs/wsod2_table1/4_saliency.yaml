@@ -1,4 +1,4 @@
-# WSOD², Table 1: saliency. Published: 47.5 mAP.
+# WSOD², Table 1: saliency.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table1/4_saliency
 WSOD:

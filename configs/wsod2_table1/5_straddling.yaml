@@ -1,4 +1,4 @@
-# WSOD², Table 1: straddling. Published: 48.1 mAP.
+# WSOD², Table 1: straddling.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table1/5_straddling
 WSOD:

@@ -1,4 +1,4 @@
-# WSOD², Table 1: the mean of the four cues. Published: 47.9 mAP.
+# WSOD², Table 1: the mean of the four cues.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table1/6_all
 WSOD:

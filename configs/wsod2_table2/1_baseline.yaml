@@ -1,4 +1,4 @@
-# WSOD², Table 2: no component. Published: 43.3 mAP.
+# WSOD², Table 2: no component.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table2/1_baseline
 MODEL:

@@ -1,4 +1,4 @@
-# WSOD², Table 2: with the box regressor. Published: 45.1 mAP.
+# WSOD², Table 2: with the box regressor.
 _BASE_: ../Base-Ablation.yaml
 OUTPUT_DIR: output/wsod2_table2/2_regression
 WSOD:

@@ -1,4 +1,4 @@
-# ZLDN, Table 2: difficulty by region score. Published: 34.1 mAP.
+# ZLDN, Table 2: difficulty by region score.
 _BASE_: ../zldn_s_voc.yaml
 OUTPUT_DIR: output/zldn_table2/1_region_scores
 WSOD:

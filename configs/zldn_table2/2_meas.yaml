@@ -1,4 +1,4 @@
-# ZLDN, Table 2: difficulty by mEAS. Published: 37.7 mAP.
+# ZLDN, Table 2: difficulty by mEAS.
 _BASE_: ../zldn_s_voc.yaml
 OUTPUT_DIR: output/zldn_table2/2_meas
 WSOD:

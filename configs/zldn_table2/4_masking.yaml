@@ -1,3 +1,3 @@
-# ZLDN, Table 2: with masking. Published: 40.7 mAP.
+# ZLDN, Table 2: with masking.
 _BASE_: ../zldn_s_voc.yaml
 OUTPUT_DIR: output/zldn_table2/4_masking

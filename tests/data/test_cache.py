@@ -6,13 +6,13 @@ from PIL import Image
 
 from wsod2_d2.data.cache import Cache
 from wsod2_d2.data.images import Photo
-from wsod2_d2.loading.derived import Derived
+from wsod2_d2.loading.precomputed import Precomputed
 from wsod2_d2.proposals.methods import Proposer
 
 
 def test_entries_follow_the_content_and_the_settings(scenes, tmp_path):
     def entries(path, count):
-        Derived(Proposer(count=count), cache=Cache(tmp_path / "cache")).proposals(Photo(path))
+        Precomputed(Proposer(count=count), cache=Cache(tmp_path / "cache")).proposals(Photo(path))
         return Cache(tmp_path / "cache").usage()["proposals"][0]
 
     original = scenes / "JPEGImages" / "val_0000.jpg"

@@ -10,8 +10,8 @@ import pytest
 import torch
 from helpers import assert_same_weights, command, run_command, tiny
 
+from wsod2_d2.commands.train import train_run
 from wsod2_d2.engine.checkpoints import Checkpoints
-from wsod2_d2.engine.jobs import train_run
 from wsod2_d2.engine.solver import build_optimizer
 from wsod2_d2.errors import UserError
 

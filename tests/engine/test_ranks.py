@@ -5,7 +5,7 @@ import pytest
 from helpers import tiny
 
 from wsod2_d2 import load_dataset
-from wsod2_d2.engine.jobs import train_run
+from wsod2_d2.commands.train import train_run
 from wsod2_d2.engine.stages import stored_results
 from wsod2_d2.run_folder import Run
 

@@ -10,11 +10,12 @@ from helpers import assert_same_weights, command, run_command, tiny, weights_of
 
 from wsod2_d2 import Detector
 from wsod2_d2.cli.train_net import main
+from wsod2_d2.commands.eval_only import evaluate_run
+from wsod2_d2.commands.train import train_run
 from wsod2_d2.data.scenes import write_scenes
-from wsod2_d2.engine.hooks import AlphaDecayHook
-from wsod2_d2.engine.jobs import evaluate_run, train_run
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.errors import UserError
+from wsod2_d2.papers.hooks import AlphaDecayHook
 from wsod2_d2.run_folder import Run
 
 RECIPES = ["wsod2_voc", "zldn_voc", "fast"]
@@ -99,29 +100,28 @@ def test_resuming_after_every_step_and_more_workers_change_nothing(name, tmp_pat
     assert not list(tmp_path.rglob("checkpoint_*"))
 
 
-@pytest.mark.parametrize("kept", ["maps", "regions"])
-def test_cached_frozen_layers_give_the_same_training(kept, tmp_path, monkeypatch):
+def test_cached_frozen_layers_give_the_same_training(tmp_path, monkeypatch):
     frozen = {"MODEL.BACKBONE.FREEZE_AT": 6, "WSOD.CACHE_DIR": str(tmp_path / "cache")}
     train("wsddn_voc", tmp_path / "plain", frozen)
-    train("wsddn_voc", tmp_path / "cold", frozen | {"WSOD.CACHE_FROZEN": kept})
+    train("wsddn_voc", tmp_path / "cold", frozen | {"WSOD.CACHE_FROZEN": "maps"})
     assert_same_weights(tmp_path / "plain", tmp_path / "cold", 1e-4)
     for entry in sorted(p for p in (tmp_path / "cache").rglob("*") if p.is_file())[::3]:
         entry.write_bytes(entry.read_bytes()[:-9] + b"different")
-    train("wsddn_voc", tmp_path / "damaged", frozen | {"WSOD.CACHE_FROZEN": kept})
+    train("wsddn_voc", tmp_path / "damaged", frozen | {"WSOD.CACHE_FROZEN": "maps"})
     assert_same_weights(tmp_path / "cold", tmp_path / "damaged")
 
     monkeypatch.setattr("wsod2_d2.data.images.Photo._decode", None)
     train(
         "wsddn_voc",
         tmp_path / "warm",
-        frozen | {"WSOD.CACHE_FROZEN": kept, "WSOD.DRAWINGS": 0, "WSOD.REPORT": False},
+        frozen | {"WSOD.CACHE_FROZEN": "maps", "WSOD.DRAWINGS": 0, "WSOD.REPORT": False},
     )
     assert_same_weights(tmp_path / "cold", tmp_path / "warm")
 
 
 def test_a_run_is_self_contained(finished, scenes, tmp_path, monkeypatch):
     photo = scenes / "JPEGImages" / "val_0000.jpg"
-    before = Detector(finished)(photo)
+    before = Detector.of_run(finished)(photo)
     moved = shutil.copytree(finished.root, tmp_path / "moved", ignore=lambda *_: ["stages"])
     monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path / "nowhere"))
     assert torch.equal(Detector.load(moved)(photo).scores, before.scores)

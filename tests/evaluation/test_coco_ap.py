@@ -7,13 +7,10 @@ from pycocotools.cocoeval import COCOeval
 
 from wsod2_d2.data.catalog import load_dataset
 from wsod2_d2.evaluation.evaluator import score
+from wsod2_d2.structures import Detections
 
 CATEGORIES = {"dog": 3, "cat": 18, "ant": 40, "bee": 41}  # no bee is annotated
-NOTHING = {
-    "boxes": np.zeros((0, 4), "f4"),
-    "scores": np.zeros(0, "f4"),
-    "classes": np.zeros(0, int),
-}
+NOTHING = Detections(np.zeros((0, 4), "f4"), np.zeros(0, "f4"), np.zeros(0, int))
 
 
 @pytest.fixture
@@ -51,7 +48,7 @@ def test_equals_pycocotools_with_crowds_ties_and_empty_images(annotations):
         boxes = (boxes + rng.uniform(-4, 4, boxes.shape)).astype(np.float32)
         labels = np.concatenate([truth.classes, truth.classes, rng.integers(4, size=2)])
         scores = rng.integers(1, 6, len(boxes)) / 5
-        found.append({"boxes": boxes, "classes": labels, "scores": scores})
+        found.append(Detections(boxes, scores, labels))
         results += [
             {
                 "image_id": record["image_id"],

@@ -7,6 +7,7 @@ from wsod2_d2.data.catalog import load_dataset
 from wsod2_d2.data.records import TaggedDataset, TrueBoxes
 from wsod2_d2.evaluation.evaluator import score
 from wsod2_d2.evaluation.localisation import proposal_recall
+from wsod2_d2.structures import Detections
 
 CLASSES = ["a", "b", "c"]
 
@@ -32,7 +33,7 @@ def test_ap_is_detectron2s(year, seed, tmp_path, monkeypatch):
         )
         (tmp_path / f"Annotations/{image_id}.xml").write_text(f"<annotation>{objects}</annotation>")
         scores, classes = rng.random(30) * 1e-4 / np.arange(1, 31), rng.integers(3, size=30)
-        found.append({"boxes": boxes, "scores": scores, "classes": classes})
+        found.append(Detections(boxes, scores, classes))
         for (x1, y1, x2, y2), value, label in zip(boxes.tolist(), scores, classes, strict=True):
             lines[CLASSES[label]].append(f"{image_id} {value} {x1 + 1} {y1 + 1} {x2} {y2}")
     listing = tmp_path / "ImageSets/Main/test.txt"
@@ -56,7 +57,7 @@ def test_corloc_and_classes_matched_by_name():
     }
     records = [{"image_id": i, "tags": objects.tags} for i, objects in truth.items()]
     found = [
-        {"boxes": np.array([b], np.float32), "scores": np.array([1e-9]), "classes": np.array([1])}
+        Detections(np.array([b], np.float32), np.array([1e-9]), np.array([1]))
         for b in (box, half, half)
     ]
     result = score(TaggedDataset("set", ["cat", "cow"], records, truth), ["dog", "cat"], found)

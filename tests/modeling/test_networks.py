@@ -3,7 +3,6 @@ import pytest
 import timm
 import torch
 import torchvision
-from detectron2.modeling import build_model
 from helpers import tiny
 from safetensors.torch import save_file
 from torch.nn import functional
@@ -11,6 +10,7 @@ from torch.nn import functional
 from wsod2_d2.data.scenes import draw_scene
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.networks import UNSET, _tiny_vgg, build_network
+from wsod2_d2.models import new_model
 
 PHOTO = torch.from_numpy(draw_scene(np.random.default_rng(0))[0]).permute(2, 0, 1)[None].float()
 PHOTO = functional.interpolate(PHOTO, (224, 224))
@@ -18,7 +18,7 @@ PHOTO = functional.interpolate(PHOTO, (224, 224))
 
 def model_from(path, name, stride=16, **overrides):
     network = {"WSOD.NETWORK.NAME": name, "WSOD.NETWORK.WEIGHTS": str(path)}
-    return build_model(
+    return new_model(
         tiny("wsod2_voc", network | {"WSOD.NETWORK.STRIDE": stride} | overrides)
     ).eval()
 

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from wsod2_d2.cli import train_net
+from wsod2_d2.config.loading import shipped_configs
 from wsod2_d2.data.scenes import write_scenes
-from wsod2_d2.settings import shipped_configs
 
 
 def main() -> None:

@@ -100,5 +100,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.keys = rest
     with heavy_imports():
-        from wsod2_d2.cli import commands
-    commands.run_command(args)
+        from wsod2_d2.cli import handlers
+    handlers.run_command(args)

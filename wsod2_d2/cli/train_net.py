@@ -5,9 +5,11 @@ from functools import partial
 
 from detectron2.engine import default_argument_parser
 
-from wsod2_d2.engine.jobs import evaluate_run, train_run
-from wsod2_d2.engine.launch import Cluster, as_command, launch
-from wsod2_d2.settings import load_config
+from wsod2_d2.commands.eval_only import evaluate_run
+from wsod2_d2.commands.train import train_run
+from wsod2_d2.config.loading import load_config
+from wsod2_d2.engine.exits import as_command
+from wsod2_d2.engine.launch import Cluster, launch
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -12,7 +12,7 @@ from detectron2.structures import BoxMode
 
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.layouts import split_key, splits_of
-from wsod2_d2.data.listing import WHOLE, Listing, Splits, assemble, some
+from wsod2_d2.data.listing import WHOLE, Listing, Splits, assemble, first_few
 from wsod2_d2.data.readers.coco import read_coco
 from wsod2_d2.data.readers.registered import read_registered
 from wsod2_d2.data.readers.voc import read_voc_split
@@ -132,7 +132,8 @@ def _read_path(name: str) -> Listing:
     if WHOLE in splits:
         raise UserError(f"{path} has no splits. Leave out :{asked}.")
     raise UserError(
-        f"{path} has no split {asked or 'train'!r}. Write {path}:SPLIT, with one of {some(splits)}."
+        f"{path} has no split {asked or 'train'!r}. "
+        f"Write {path}:SPLIT, with one of {first_few(splits)}."
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,11 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def file_stem(text: str) -> str:
+    """Any name as one harmless part of a path."""
+    return re.sub(r"[^\w.-]+", "_", text).strip("._-")[-100:] or "_"
 
 
 def write_text(path: Path, text: str) -> None:

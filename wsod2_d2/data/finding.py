@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wsod2_d2.data.images import RAW_SUFFIXES
-from wsod2_d2.data.listing import some, stem
+from wsod2_d2.data.listing import first_few, stem
 from wsod2_d2.data.records import folded
 from wsod2_d2.errors import UserError
 
@@ -115,7 +115,7 @@ def locate(source: Path, names: Sequence[str], near: Sequence[Path]) -> list[str
         best = {f.resolve(): f for f, value in merits.items() if value == most}
         if len(best) > 1:
             raise UserError(
-                f"{source}: its photos could be those in any of {some(best.values())}. "
+                f"{source}: its photos could be those in any of {first_few(best.values())}. "
                 "Write each photo's folder before its name."
             )
         (home,) = best.values()

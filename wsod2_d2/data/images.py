@@ -4,13 +4,14 @@ import functools
 import hashlib
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import Size
 
@@ -177,3 +178,9 @@ class Photo:
             raise UserError(f"{self.path}: over the limit of {limit}; scale it down") from None
         except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
             raise UserError(f"{self.path}: cannot be decoded ({error})") from None
+
+
+def data_digest(records: Sequence[Record]) -> str:
+    """Names the photos' content and their tags."""
+    pairs = [(Photo(record["file_name"]).digest, record["tags"]) for record in records]
+    return hashlib.sha256(repr(pairs).encode()).hexdigest()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from wsod2_d2.data.listing import some
+from wsod2_d2.data.listing import first_few
 from wsod2_d2.data.records import Record, TaggedDataset, folded
 
 FEW_PHOTOS = 20
@@ -17,13 +17,21 @@ def inspect_dataset(dataset: TaggedDataset) -> dict[str, Any]:
     counts = {name: len(found) for name, found in _photos_of(records, dataset.classes).items()}
     warnings = list(dataset.warnings)
     if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < FEW_PHOTOS]:
-        warnings.append(f"Fewer than {FEW_PHOTOS} photos, so expect poor boxes: {some(few, 10)}.")
+        warnings.append(
+            f"Fewer than {FEW_PHOTOS} photos, so expect poor boxes: {first_few(few, 10)}."
+        )
     if unused := [name for name, count in counts.items() if not count]:
-        warnings.append(f"No photo is tagged with these, so they are not learned: {some(unused)}.")
+        warnings.append(
+            f"No photo is tagged with these, so they are not learned: {first_few(unused)}."
+        )
     if alike := _look_alikes(dataset.classes):
-        warnings.append(f"These are separate classes; if they mean one, respell: {some(alike)}.")
+        warnings.append(
+            f"These are separate classes; if they mean one, respell: {first_few(alike)}."
+        )
     if missing := [r["file_name"] for r in records if not os.path.isfile(r["file_name"])]:
-        warnings.append(f"{len(missing)} of {len(records)} photos are missing: {some(missing)}.")
+        warnings.append(
+            f"{len(missing)} of {len(records)} photos are missing: {first_few(missing)}."
+        )
     return {
         "images": len(records),
         "classes": counts,
@@ -45,7 +53,7 @@ def learning_problems(records: Sequence[Record], classes: Sequence[str]) -> list
         return ["No photo has a tag. Tag the photos, or choose a split that has labels."]
     problems = []
     for shared, names in together.items():
-        listed = some(map(repr, names), 10)
+        listed = first_few(map(repr, names), 10)
         if len(shared) == len(records):
             problems.append(
                 f"Every photo is tagged {listed}, so nothing shows what a tag refers to. Add "

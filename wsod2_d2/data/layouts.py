@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from wsod2_d2.data.finding import contents, files_under, is_photo, subfolders, suffix
-from wsod2_d2.data.listing import WHOLE, ListedPhoto, Listing, Splits, some
+from wsod2_d2.data.listing import WHOLE, ListedPhoto, Listing, Splits, first_few
 from wsod2_d2.data.readers.coco import read_coco
 from wsod2_d2.data.readers.folders import read_class_folders
 from wsod2_d2.data.readers.table import table_splits
@@ -112,8 +112,8 @@ def _plain_splits(root: Path) -> Splits:
     if len(tagging) == 1:
         return _file_splits(Path(tagging[0]))
     if tagging:
-        raise UserError(f"{root}: give the file that holds the tags, one of {some(tagging)}")
+        raise UserError(f"{root}: give the file that holds the tags, one of {first_few(tagging)}")
     raise UserError(
-        f"{root}: nothing tags {some(loose) or 'its photos'}. Put each photo in a folder named "
-        "after its class, or give a table, COCO JSON or a data.yaml."
+        f"{root}: nothing tags {first_few(loose) or 'its photos'}. Put each photo in a folder "
+        "named after its class, or give a table, COCO JSON or a data.yaml."
     )

@@ -55,7 +55,7 @@ def real_box(x1: float, y1: float, x2: float, y2: float) -> Box | None:
     return (x1, y1, x2, y2) if x2 > x1 and y2 > y1 else None
 
 
-def some(names: Iterable[Any], most: int = 5) -> str:
+def first_few(names: Iterable[Any], most: int = 5) -> str:
     """The first few, for a message."""
     every = [str(name) for name in names]
     return ", ".join(every[:most]) + f" and {len(every) - most} more" * (len(every) > most)
@@ -105,7 +105,9 @@ def _image_ids(name: str, photos: list[ListedPhoto]) -> list[Any]:
     if photos[0].image_id is not None:
         ids = [photo.image_id for photo in photos]
         if repeated := [image_id for image_id, count in Counter(ids).items() if count > 1]:
-            raise UserError(f"{name}: photos share the id {some(repeated)}. Give each its own.")
+            raise UserError(
+                f"{name}: photos share the id {first_few(repeated)}. Give each its own."
+            )
         return ids
     stems = [stem(photo.path) for photo in photos]
     if len(set(stems)) == len(stems):
@@ -118,7 +120,7 @@ def _classes(name: str, listing: Listing, options: ReadOptions) -> tuple[list[st
     """The classes, and the class number of each spelling that is not a negative's."""
     negatives, keep = ({folded(x) for x in names} for names in (options.negatives, options.keep))
     if both := negatives & keep:
-        raise UserError(f"{some(sorted(both))} cannot be both a negative and a class to keep.")
+        raise UserError(f"{first_few(sorted(both))} cannot be both a negative and a class to keep.")
     example = {mark.name: photo.path for photo in listing.photos for mark in photo.marks}
     spellings: dict[str, list[str]] = {}
     for spelling in [*listing.classes, *sorted(example, key=folded)]:

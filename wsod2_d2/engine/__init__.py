@@ -1,1 +1,1 @@
-"""Running a recipe: its stages, the trainer, and the processes."""
+"""The trainer, its solver and checkpoints, the stage runner, and the processes."""

@@ -6,21 +6,13 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
-from torch import nn
 
 from wsod2_d2.data.files import replacing
 from wsod2_d2.errors import UserError
 
 _KEPT = 2
 logger = logging.getLogger(__name__)
-
-
-def save_weights(model: nn.Module, path: Path) -> None:
-    state = {key: value.cpu().contiguous() for key, value in model.state_dict().items()}
-    with replacing(path) as file:
-        file.write(safetensors.torch.save(state))
 
 
 class Checkpoints:

@@ -1,15 +1,12 @@
 """Starting the processes. Detectron2's own `launch` insists on CUDA in its 0.6 release."""
 
-import contextlib
-import errno
 import logging
 import os
 import signal
 import socket
 import sys
-import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -20,14 +17,14 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 
 from wsod2_d2.compat import create_local_process_group
+from wsod2_d2.config.loading import changed
+from wsod2_d2.engine.exits import as_command
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.hardware import available_device
-from wsod2_d2.settings import changed
 
 # A rank may wait out another's whole share of a stage. A rank that dies closes its connections,
 # which ends the wait at once.
 _TIMEOUT = timedelta(days=7)
-INTERRUPTED = 130
 logger = logging.getLogger(__name__)
 
 Work = Callable[[CfgNode], object]
@@ -121,44 +118,3 @@ def _process(local_rank: int, work: Work, cfg: CfgNode, cluster: Cluster) -> Non
                 raise UserError(f"Lost another process ({error}). Go on with --resume.") from None
             raise
     dist.destroy_process_group()
-
-
-class _ReportedElsewhere(logging.Filter):
-    """Detectron2's loop logs a traceback for any exception that passes through it."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not record.exc_info
-
-
-def _is_full_disk(error: object) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
-def _report_thread(failure: threading.ExceptHookArgs) -> None:
-    """TensorBoard's thread hands its error on to the trainer."""
-    if not _is_full_disk(failure.exc_value):
-        threading.__excepthook__(failure)
-
-
-@contextlib.contextmanager
-def as_command() -> Iterator[None]:
-    """Log to the terminal, and end a user's mistake or an interruption with a line of text."""
-    package = logging.getLogger("wsod2_d2")
-    package.setLevel(logging.INFO if comm.is_main_process() else logging.WARNING)
-    package.handlers, package.propagate = [logging.StreamHandler()], False
-    logging.getLogger("detectron2.engine.train_loop").filters = [_ReportedElsewhere()]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.excepthook = _report_thread
-    try:
-        yield
-    except UserError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        if _is_full_disk(error):
-            sys.exit("error: the disk is full. Nothing saved is lost: make room, then --resume.")
-        if error.filename:
-            sys.exit(f"error: {error.filename}: {error.strerror}")
-        raise
-    except KeyboardInterrupt:
-        print("Stopped. Training goes on from here with --resume.", file=sys.stderr)
-        sys.exit(INTERRUPTED)

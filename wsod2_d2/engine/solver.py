@@ -7,7 +7,7 @@ from detectron2.config import CfgNode
 from detectron2.solver import get_default_optimizer_params
 from torch import nn
 
-from wsod2_d2.settings import changed
+from wsod2_d2.config.loading import changed
 
 
 def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
@@ -26,7 +26,8 @@ def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
             "SOLVER.EPOCHS": 0.0,
             "SOLVER.MAX_ITER": steps,
             "SOLVER.STEPS": [step for step in drops if step < steps],
-            "SOLVER.WARMUP_ITERS": round(solver.WARMUP_ITERS * stretch),
+            "SOLVER.WARMUP_SHARE": 0.0,
+            "SOLVER.WARMUP_ITERS": solver.WARMUP_ITERS or round(solver.WARMUP_SHARE * steps),
         },
     )
 
@@ -34,23 +35,19 @@ def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     """Fused, which Detectron2's is not: one pass over fc6's 100 million weights, and not five."""
     solver = cfg.SOLVER
-    entries = get_default_optimizer_params(
+    groups = get_default_optimizer_params(
         model,
         base_lr=solver.BASE_LR,
+        weight_decay=solver.WEIGHT_DECAY,
         weight_decay_norm=solver.WEIGHT_DECAY_NORM,
         bias_lr_factor=solver.BIAS_LR_FACTOR,
         weight_decay_bias=solver.WEIGHT_DECAY_BIAS,
     )
-    alike: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for entry in entries:
-        rates = entry.get("lr", solver.BASE_LR), entry.get("weight_decay", solver.WEIGHT_DECAY)
-        alike.setdefault(rates, []).extend(entry["params"])
-    groups = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in alike.items()]
     if solver.OPTIMIZER == "adamw":
         return torch.optim.AdamW(groups, fused=True)
     sgd = torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, fused=True)
     if solver.MOMENTUM:
         # Fused SGD leaves these uninitialised if float16's loss scaling skips the first step.
-        for parameter in (p for parameters in alike.values() for p in parameters):
+        for parameter in (p for group in groups for p in group["params"]):
             sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return sgd

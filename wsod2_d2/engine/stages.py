@@ -57,8 +57,9 @@ class Stage:
 def run_stages(run: Run, stages: Sequence[Stage]) -> None:
     for number, stage in enumerate(stages, 1):
         marker = run.stage(stage.name) / "done.json"
-        done = gathered(marker.exists())[0]
-        logger.info("Stage %d of %d: %s%s", number, len(stages), stage.name, " (done)" * done)
+        done = from_first_rank(marker.exists)
+        note = " (done)" if done else ""
+        logger.info("Stage %d of %d: %s%s", number, len(stages), stage.name, note)
         if done:
             continue
         started = time.perf_counter()
@@ -79,6 +80,11 @@ def gathered(value: T) -> list[T]:
     return comm.all_gather(value)
 
 
+def from_first_rank(make: Callable[[], T]) -> T:
+    """The first rank calls `make`, and every rank gets its result."""
+    return gathered([make()] if comm.is_main_process() else [])[0][0]
+
+
 def own_share(items: Sequence[T]) -> Sequence[T]:
     return items[comm.get_rank() :: comm.get_world_size()]
 
@@ -94,9 +100,8 @@ def map_photos(
 ) -> None:
     """Store `work`'s result for each record. Ranks share out the chunks that are still missing."""
     starts = range(0, len(records), _CHUNK)
-    missing = gathered([s for s in starts if not _chunk_file(folder, s).exists()])[0]
-    mine = own_share(missing)
-    chunks = {start: records[start : start + _CHUNK] for start in mine}
+    missing = from_first_rank(lambda: [s for s in starts if not _chunk_file(folder, s).exists()])
+    chunks = {start: records[start : start + _CHUNK] for start in own_share(missing)}
     todo = [record for chunk in chunks.values() for record in chunk]
     samples = iter(
         progress(samples_in_order(todo, mapper, workers), title or folder.name, len(todo))

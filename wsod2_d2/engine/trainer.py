@@ -19,6 +19,7 @@ from detectron2.utils.events import JSONWriter, TensorboardXWriter
 from torch import Tensor, nn
 
 from wsod2_d2.compat import stop_file_telemetry
+from wsod2_d2.config.upgrade import upgraded_weights
 from wsod2_d2.engine.checkpoints import Checkpoints
 from wsod2_d2.engine.solver import build_optimizer
 from wsod2_d2.errors import UserError
@@ -66,7 +67,7 @@ class Trainer(TrainerBase):
         """Ctrl-C and SIGTERM finish the step, save, and raise KeyboardInterrupt."""
         start, end = 0, self.cfg.SOLVER.MAX_ITER
         if state := self.checkpoints.load_latest():
-            start = state["step"]
+            start, state["model"] = state["step"], upgraded_weights(state["model"])
             for name, part in self._stateful().items():
                 if state[name]:  # the scaler has none unless it was in use
                     part.load_state_dict(state[name])

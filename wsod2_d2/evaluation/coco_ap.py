@@ -8,21 +8,19 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.records import TrueBoxes
+from wsod2_d2.structures import Detections
 
 IOU_50, IOU_75 = 0, 5  # among the ten thresholds 0.5, 0.55, ..., 0.95
 
 
 def coco_precisions(
-    found: Sequence[Arrays], truth: Sequence[TrueBoxes], image_ids: Sequence, classes: int
+    found: Sequence[Detections], truth: Sequence[TrueBoxes], image_ids: Sequence, classes: int
 ) -> list[np.ndarray | None]:
     """Each class's AP from 0 to 1 at the ten thresholds, or None where it has no true box."""
     # pycocotools breaks ties between scores by image id.
     order = sorted(range(len(found)), key=lambda i: (isinstance(image_ids[i], str), image_ids[i]))
-    detections = _rows(
-        [(found[i]["classes"], found[i]["boxes"], found[i]["scores"]) for i in order]
-    )
+    detections = _rows([(found[i].classes, found[i].boxes, found[i].scores) for i in order])
     objects = _rows([(truth[i].classes, truth[i].boxes, truth[i].ignored) for i in order])
     # A class at a time: pycocotools keeps a dictionary for every box and a result for every pair.
     return [

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.records import TrueBoxes
 from wsod2_d2.evaluation.voc_ap import Ranking
 from wsod2_d2.ops.boxes import iou
+from wsod2_d2.structures import Detections
 
 TYPES = ("correct", "localisation", "similar", "other", "background")
 _TOUCHING = 0.1
@@ -21,7 +21,7 @@ _ALIKE = (
 
 
 def error_types(
-    found: Sequence[Arrays],
+    found: Sequence[Detections],
     truth: Sequence[TrueBoxes],
     classes: Sequence[str],
     rankings: Sequence[Ranking],
@@ -35,7 +35,7 @@ def error_types(
     )
     kinds = np.concatenate(
         [
-            _kinds_if_wrong(x["boxes"], x["classes"], t.boxes, t.classes, families)
+            _kinds_if_wrong(x.boxes, x.classes, t.boxes, t.classes, families)
             for x, t in zip(found, truth, strict=True)
         ]
     )

@@ -7,31 +7,20 @@ import numpy as np
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
-from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.catalog import load_dataset
 from wsod2_d2.data.records import ReadOptions, TaggedDataset, folded
 from wsod2_d2.evaluation.coco_ap import IOU_50, IOU_75, coco_precisions
 from wsod2_d2.evaluation.error_types import error_types
 from wsod2_d2.evaluation.localisation import corloc
 from wsod2_d2.evaluation.voc_ap import average_precision, rank
-from wsod2_d2.structures import Sample
+from wsod2_d2.structures import Detections, Sample
 
 
-def to_arrays(output: dict[str, Any]) -> Arrays:
-    """One image's model output as `boxes`, `scores`, `classes`, and `top_boxes` if it has them."""
-    instances = output["instances"].to("cpu")
-    return {
-        "boxes": instances.pred_boxes.tensor.numpy(),
-        "scores": instances.scores.numpy(),
-        "classes": instances.pred_classes.numpy(),
-    } | ({"top_boxes": output["top_boxes"]} if "top_boxes" in output else {})
-
-
-def top_box(found: Arrays, label: int) -> np.ndarray:
-    if "top_boxes" in found:
-        return found["top_boxes"][label]
-    own = found["classes"] == label
-    return found["boxes"][own][found["scores"][own].argmax()] if own.any() else np.zeros(4)
+def top_box(found: Detections, label: int) -> np.ndarray:
+    if found.top_boxes is not None:
+        return found.top_boxes[label]
+    own = found.classes == label
+    return found.boxes[own][found.scores[own].argmax()] if own.any() else np.zeros(4)
 
 
 def percent(value: float | None) -> float | None:
@@ -43,7 +32,9 @@ def mean_percent(values: Sequence[float | None]) -> float | None:
     return 100 * float(np.mean(known)) if known else None
 
 
-def score(dataset: TaggedDataset, classes: list[str], found: Sequence[Arrays]) -> dict[str, Any]:
+def score(
+    dataset: TaggedDataset, classes: list[str], found: Sequence[Detections]
+) -> dict[str, Any]:
     """`found` follows the data set's records, and numbers its classes as `classes` does."""
     trained = set(map(folded, classes))
     unknown = [name for name in dataset.tagged_classes if folded(name) not in trained]
@@ -96,11 +87,11 @@ class WeakDetectionEvaluator(DatasetEvaluator):
         self.reset()
 
     def reset(self) -> None:
-        self._found: dict[Any, Arrays] = {}
+        self._found: dict[Any, Detections] = {}
 
     def process(self, inputs: list[Sample], outputs: list[dict[str, Any]]) -> None:
         for sample, output in zip(inputs, outputs, strict=True):
-            self._found[sample["image_id"]] = to_arrays(output)
+            self._found[sample["image_id"]] = Detections.from_output(output)
 
     def evaluate(self) -> dict[str, dict[str, float]] | None:
         found = {key: value for part in comm.gather(self._found) for key, value in part.items()}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.records import TrueBoxes
 from wsod2_d2.ops.boxes import best_first, iou
+from wsod2_d2.structures import Detections
 
 MIN_IOU = 0.5
 WRONG, RIGHT, IGNORED = 0, 1, 2
@@ -22,9 +22,9 @@ class Ranking(NamedTuple):
     wanted: int  # its true boxes
 
 
-def rank(found: Sequence[Arrays], truth: Sequence[TrueBoxes], classes: int) -> list[Ranking]:
-    """`found` holds each image's `boxes`, `scores` and `classes`."""
-    scores, labels = (np.concatenate([x[key] for x in found]) for key in ("scores", "classes"))
+def rank(found: Sequence[Detections], truth: Sequence[TrueBoxes], classes: int) -> list[Ranking]:
+    scores = np.concatenate([x.scores for x in found])
+    labels = np.concatenate([x.classes for x in found])
     outcomes = np.concatenate([judge(x, objects) for x, objects in zip(found, truth, strict=True)])
     wanted = np.bincount(np.concatenate([t.classes[~t.ignored] for t in truth]), minlength=classes)
     by_class = np.argsort(labels.astype(np.uint16), kind="stable")
@@ -38,9 +38,9 @@ def rank(found: Sequence[Arrays], truth: Sequence[TrueBoxes], classes: int) -> l
     return rankings
 
 
-def judge(found: Arrays, truth: TrueBoxes) -> np.ndarray:
+def judge(found: Detections, truth: TrueBoxes) -> np.ndarray:
     """WRONG, RIGHT or IGNORED for each of one image's detections."""
-    detections = found["boxes"], found["classes"], found["scores"]
+    detections = found.boxes, found.classes, found.scores
     return _judge(*detections, truth.boxes, truth.classes, truth.ignored)
 
 

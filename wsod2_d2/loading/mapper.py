@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,20 +12,51 @@ from detectron2.structures import Boxes, Instances
 from wsod2_d2.data.cache import Arrays, Entry
 from wsod2_d2.data.images import Photo, scaled
 from wsod2_d2.data.records import Record, tags_of
-from wsod2_d2.loading.derived import Derived
-from wsod2_d2.modeling.meta_arch import WeakRCNN
+from wsod2_d2.loading.precomputed import Precomputed
+from wsod2_d2.modeling.meta_arch import WeakRCNN, shared_frozen
 from wsod2_d2.objectness.evidence import Evidence
 from wsod2_d2.ops.boxes import Size, View
-from wsod2_d2.structures import Sample, Tags, as_proposals
+from wsod2_d2.structures import FrozenView, Sample, Tags, as_proposals
 
 _SMALLEST_SIDE = 32  # leaves a feature map of two cells, however thin the photo
+# Test-time augmentation sees a photo at these multiples of INPUT.LONG_SIDE, unless given MIN_SIZES.
+_AUGMENTED_SIDES = (1, 4 / 3)
+
+
+class Scale(NamedTuple):
+    """A photo is made as large as fits within both."""
+
+    short_side: int
+    long_side: int
+
+
+def _training_views(cfg: CfgNode) -> tuple[list[Scale], bool]:
+    """The scales, and whether each is also mirrored."""
+    size, flip = cfg.INPUT, cfg.INPUT.RANDOM_FLIP == "horizontal"
+    if size.LONG_SIDE:
+        return [Scale(size.LONG_SIDE, size.LONG_SIDE)], flip
+    return [Scale(side, size.MAX_SIZE_TRAIN) for side in size.MIN_SIZE_TRAIN], flip
+
+
+def _test_views(cfg: CfgNode) -> tuple[list[Scale], bool]:
+    size, augmentation = cfg.INPUT, cfg.TEST.AUG
+    if not augmentation.ENABLED:
+        if size.LONG_SIDE:
+            return [Scale(size.LONG_SIDE, size.LONG_SIDE)], False
+        return [Scale(size.MIN_SIZE_TEST, size.MAX_SIZE_TEST)], False
+    if augmentation.MIN_SIZES:
+        scales = [Scale(side, augmentation.MAX_SIZE) for side in augmentation.MIN_SIZES]
+    else:
+        sides = [min(round(size.LONG_SIDE * x), augmentation.MAX_SIZE) for x in _AUGMENTED_SIDES]
+        scales = [Scale(side, side) for side in sides]
+    return scales, augmentation.FLIP
 
 
 class WeakDatasetMapper:
     """In training, gives one random view of a photo. In testing, gives every view.
 
     A record's `seed`, where the loader sets one, decides the random view. A record with `mined`
-    boxes gives those in place of its tags.
+    pseudo-boxes gives those in place of its tags.
     """
 
     @configurable
@@ -33,41 +64,33 @@ class WeakDatasetMapper:
         self,
         is_train: bool,
         *,
-        derived: Derived,
-        short_sides: Sequence[int],
-        longest_side: int,
+        precomputed: Precomputed,
+        scales: Sequence[Scale],
         flip: bool,
         size_multiple: int = 1,
         image_format: str = "RGB",
         frozen_digest: str = "",
     ) -> None:
-        """With the model's `frozen_digest`, a sample has `frozen`: the frozen layers' output from
-        the cache in place of its image, or None for the model to fill."""
-        self.is_train, self.derived = is_train, derived
-        self.short_sides, self.longest_side, self.flip = short_sides, longest_side, flip
-        self.size_multiple = size_multiple
+        """With the digest of the model's `FrozenFeatures`, a sample holds their output in place
+        of its image if the cache has it."""
+        self.is_train, self.precomputed = is_train, precomputed
+        self.scales, self.flip, self.size_multiple = scales, flip, size_multiple
         self.image_format, self.frozen_digest = image_format, frozen_digest
 
     @classmethod
     def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
-        size, augmentation = cfg.INPUT, cfg.TEST.AUG
-        if is_train:
-            views = size.MIN_SIZE_TRAIN, size.MAX_SIZE_TRAIN, size.RANDOM_FLIP == "horizontal"
-        elif augmentation.ENABLED:
-            views = augmentation.MIN_SIZES, augmentation.MAX_SIZE, augmentation.FLIP
-        else:
-            views = (size.MIN_SIZE_TEST,), size.MAX_SIZE_TEST, False
-        if size.LONG_SIDE and (is_train or not augmentation.ENABLED):
-            views = (size.LONG_SIDE,), size.LONG_SIDE, views[2]
-        return dict(zip(("short_sides", "longest_side", "flip"), views, strict=True)) | {
+        scales, flip = _training_views(cfg) if is_train else _test_views(cfg)
+        return {
             "is_train": is_train,
-            "derived": Derived.from_config(cfg),
-            "size_multiple": cfg.WSOD.NETWORK.STRIDE if size.LONG_SIDE else 1,
-            "image_format": size.FORMAT,
+            "precomputed": Precomputed.from_config(cfg),
+            "scales": scales,
+            "flip": flip,
+            "size_multiple": cfg.WSOD.NETWORK.STRIDE if cfg.INPUT.LONG_SIDE else 1,
+            "image_format": cfg.INPUT.FORMAT,
         }
 
     def __call__(self, record: Record) -> Sample:
-        names = {"file_name": record["file_name"], "image_id": record.get("image_id")}
+        names: Sample = {"file_name": record["file_name"], "image_id": record.get("image_id")}
         if not self.is_train:
             return names | self.all_views_of(record)
         photo = Photo(record["file_name"])
@@ -75,25 +98,27 @@ class WeakDatasetMapper:
             record["seed"] if "seed" in record else np.random.randint(2**31)
         )
         views = self.views(photo.size)
-        view, proposals = views[rng.integers(len(views))], self.derived.proposals(photo)
+        view, proposals = views[rng.integers(len(views))], self.precomputed.proposals(photo)
         target = self._target(record, photo, view, proposals)
         return names | self._sample(photo, view, proposals) | {"instances": target}
 
     def views(self, size: Size) -> list[View]:
         views = []
-        for short_side in self.short_sides:
-            factor = min(short_side / min(size), self.longest_side / max(size))
+        for short_side, long_side in self.scales:
+            factor = min(short_side / min(size), long_side / max(size))
             cells = scaled(size, factor / self.size_multiple)
             least = math.ceil(_SMALLEST_SIDE / self.size_multiple)
             height, width = (max(side, least) * self.size_multiple for side in cells)
-            views += [View(size, (height, width), flip) for flip in (False, True)[: 1 + self.flip]]
+            views.append(View(size, (height, width)))
+            if self.flip:
+                views.append(View(size, (height, width), flipped=True))
         return views
 
     def all_views(self, photo: Photo) -> Sample:
         """The first view's sample. If there are more, its `views` lists them all."""
-        proposals = self.derived.proposals(photo)
+        proposals = self.precomputed.proposals(photo)
         samples = [self._sample(photo, view, proposals) for view in self.views(photo.size)]
-        return samples[0] | ({"views": samples} if len(samples) > 1 else {})
+        return samples[0] | {"views": samples} if len(samples) > 1 else samples[0]
 
     def all_views_of(self, record: Record) -> Sample:
         return self.all_views(Photo(record["file_name"]))
@@ -103,19 +128,22 @@ class WeakDatasetMapper:
         return all(entry and entry.path.exists() for entry in entries)
 
     def _frozen_entry(self, photo: Photo, view: View) -> Entry | None:
-        return self.derived.frozen_entry(photo, view, self.frozen_digest + self.image_format)
+        return self.precomputed.frozen_entry(photo, view, self.frozen_digest + self.image_format)
 
     def _sample(self, photo: Photo, view: View, proposals: Arrays) -> Sample:
         sample: Sample = {"height": view.original[0], "width": view.original[1], "view": view}
         if proposals:
-            sample["proposals"] = as_proposals(proposals, view)
-        if self.frozen_digest:
-            entry = sample["frozen_entry"] = self._frozen_entry(photo, view)
-            sample["frozen"] = entry and entry.read()
-            if sample["frozen"]:
-                return sample
-        pixels = photo.pixels(view.size)[:, :: -1 if view.flipped else 1]
-        pixels = np.ascontiguousarray(pixels[..., :: -1 if self.image_format == "BGR" else 1])
+            sample["proposals"] = as_proposals(proposals["boxes"], proposals["scores"], view)
+        if self.frozen_digest and (entry := self._frozen_entry(photo, view)):
+            sample["cache_entry"] = entry
+            if cached := entry.read():
+                return sample | {"frozen": FrozenView(**cached)}
+        pixels = photo.pixels(view.size)
+        if view.flipped:
+            pixels = pixels[:, ::-1]
+        if self.image_format == "BGR":
+            pixels = pixels[..., ::-1]
+        pixels = np.ascontiguousarray(pixels)
         return sample | {"image": torch.from_numpy(pixels).permute(2, 0, 1)}
 
     def _target(self, record: Record, photo: Photo, view: View, proposals: Arrays) -> Instances:
@@ -128,18 +156,15 @@ class WeakDatasetMapper:
                 admitted=torch.from_numpy(mined.folds <= record.get("fold", np.inf)),
             )
             if mined.masks is not None:
-                target.masks = torch.from_numpy(mined.masks).flip([2] * view.flipped)
+                masks = torch.from_numpy(mined.masks)
+                target.masks = masks.flip(2) if view.flipped else masks
             return target
-        maps = self.derived.cue_maps(photo)
+        maps = self.precomputed.cue_maps(photo)
         evidence = Evidence(maps, view, proposals["boxes"]) if maps else None
         return Tags(view.size, evidence, gt_classes=torch.tensor(tags_of(record), dtype=torch.long))
 
 
-def build_mapper(
-    cfg: CfgNode, models: Sequence[WeakRCNN], is_train: bool, **options: Any
-) -> WeakDatasetMapper:
-    """A mapper that uses cached frozen features if the config asks, and the models share them."""
-    caching = cfg.WSOD.CACHE_FROZEN != "none"
-    digests = {model.frozen_digest() for model in models} if caching else set()
-    shared = digests.pop() if len(digests) == 1 else ""
-    return WeakDatasetMapper(cfg, is_train, frozen_digest=shared, **options)
+def build_mapper(cfg: CfgNode, models: Sequence[WeakRCNN], is_train: bool) -> WeakDatasetMapper:
+    """A mapper that reads the models' frozen features from the cache, if they share such."""
+    frozen = shared_frozen(models)
+    return WeakDatasetMapper(cfg, is_train, frozen_digest=frozen.digest if frozen else "")

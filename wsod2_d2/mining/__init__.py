@@ -1,4 +1,4 @@
-"""Scores + boxes + tags -> pseudo boxes. Pure array functions, each named for its equation.
+"""From a model's scores to pseudo-boxes: the array functions that several recipes share.
 
-Shapes: R proposals, C classes, S seeds. Class C is the background.
+Shapes: R proposals, C classes. Class C is the background.
 """

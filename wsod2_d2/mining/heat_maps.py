@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from wsod2_d2.ops.boxes import Size, to_pixels
+from wsod2_d2.ops.boxes import Size, to_pixels, whole_frame
 
 
 def heat_map(boxes: np.ndarray, scores: np.ndarray, size: Size) -> np.ndarray:
@@ -21,14 +21,14 @@ def heat_map(boxes: np.ndarray, scores: np.ndarray, size: Size) -> np.ndarray:
     return heat
 
 
-def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A mask's 8-connected parts: boxes [N, 4], areas [N], and a map of their numbers from 1."""
+def connected_components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """8-connected components: their boxes [N, 4], areas [N], and a map of numbers from 1."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=8)
     corners, sides, sizes = stats[1:, :2], stats[1:, 2:4], stats[1:, 4]
     return np.hstack([corners, corners + sides]).astype(np.float32), sizes, labels
 
 
 def hottest_box(heat: np.ndarray, threshold: float = 0.5) -> np.ndarray:
-    """The box of the largest part at or above `threshold`, or the whole map if there is none."""
-    boxes, sizes, _ = components(heat >= threshold)
-    return boxes[sizes.argmax()] if len(boxes) else np.array([0, 0, *heat.shape[::-1]], np.float32)
+    """The box of the largest component at or above `threshold`, or else the whole map."""
+    boxes, sizes, _ = connected_components(heat >= threshold)
+    return boxes[sizes.argmax()] if len(boxes) else whole_frame(heat.shape)

@@ -1,17 +1,16 @@
-"""Mined boxes, and the Fast R-CNN samples that they give."""
+"""Pseudo-boxes: a model's guesses at the boxes of a photo's tags, which another model learns."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from wsod2_d2.ops.boxes import nearest, pairwise_iou
-
-UNUSED = -1
+from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.records import Record
 
 
 @dataclass(frozen=True)
 class MinedBoxes:
-    """One image's pseudo boxes: a record's `mined`."""
+    """One image's pseudo-boxes: a record's `mined`."""
 
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.float32))
     classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -20,23 +19,14 @@ class MinedBoxes:
     masks: np.ndarray | None = None  # [N, H, W] on the feature map, for the fast recipe
 
 
-def label_proposals(
-    proposals: np.ndarray,
-    boxes: np.ndarray,
-    classes: np.ndarray,
-    admitted: np.ndarray,
-    *,
-    background: int,
-    negative_iou: float = 0.1,
-    positive_iou: float = 0.5,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each proposal's class, `background` or UNUSED, and the index of its nearest admitted box."""
-    if admitted.any():
-        closest, overlaps = nearest(proposals, boxes[admitted])
-        closest = np.flatnonzero(admitted)[closest]
-        labels = np.where(overlaps >= positive_iou, classes[closest], background)
-        labels[overlaps < negative_iou] = UNUSED
-    else:
-        closest, labels = np.zeros(len(proposals), np.int64), np.full(len(proposals), background)
-    labels[(pairwise_iou(proposals, boxes[~admitted]) >= positive_iou).any(axis=1)] = UNUSED
-    return labels, closest
+def mined_classes(record: Record, found: Arrays) -> np.ndarray:
+    """A mining rule names each box's class by its place among the photo's tags."""
+    return np.array(record["tags"], np.int64)[found["tag_places"]]
+
+
+def with_mined(record: Record, found: Arrays) -> Record:
+    """A record to train on, with all of `found`'s boxes in the first fold at full weight."""
+    classes = mined_classes(record, found)
+    weights = np.ones(len(classes), np.float32)
+    mined = MinedBoxes(found["boxes"], classes, weights, np.ones_like(classes), found.get("masks"))
+    return record | {"mined": mined}

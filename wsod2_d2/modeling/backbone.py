@@ -65,7 +65,7 @@ class Dropout(nn.Dropout):
 
 @ROI_BOX_HEAD_REGISTRY.register()
 class PretrainedBoxHead(nn.Module):
-    """VGG16's fc6 and fc7, or a ResNet's res5. The frozen part can be run, and cached, alone."""
+    """VGG16's fc6 and fc7, or a ResNet's res5."""
 
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec) -> None:
         super().__init__()

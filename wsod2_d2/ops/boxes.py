@@ -70,6 +70,10 @@ def areas(boxes: Array) -> Array:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def whole_frame(size: Size) -> np.ndarray:
+    return np.array([0, 0, size[1], size[0]], np.float32)
+
+
 def clip(boxes: np.ndarray, size: Size) -> np.ndarray:
     return np.clip(boxes, 0, np.array(size[::-1] * 2, boxes.dtype))
 

@@ -14,7 +14,7 @@ from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.files import replacing
 from wsod2_d2.data.finding import files_under, is_photo, suffix
 from wsod2_d2.data.images import Photo
-from wsod2_d2.data.listing import some, stem
+from wsod2_d2.data.listing import first_few, stem
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import best_first, clip
@@ -167,7 +167,8 @@ def _by_name(path: Path, names: list[Any], records: Sequence[Record]) -> list[in
 def _all_found(path: Path, records: Sequence[Record], found: list[Any]) -> list[Any]:
     if absent := [r["file_name"] for r, x in zip(records, found, strict=True) if x is None]:
         raise UserError(
-            f"{path} has no proposals for {len(absent)} of {len(records)} photos: {some(absent)}"
+            f"{path} has no proposals for {len(absent)} of {len(records)} photos: "
+            f"{first_few(absent)}"
         )
     return found
 

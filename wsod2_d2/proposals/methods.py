@@ -7,7 +7,7 @@ import numpy as np
 from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.images import Photo, file_digest
 from wsod2_d2.errors import UserError
-from wsod2_d2.ops.boxes import clip, rescale
+from wsod2_d2.ops.boxes import Size, clip, rescale, whole_frame
 from wsod2_d2.proposals.edge_boxes import edge_boxes
 from wsod2_d2.proposals.selective_search import selective_search
 
@@ -15,9 +15,11 @@ from wsod2_d2.proposals.selective_search import selective_search
 VERSIONS = {"selective-search": 1, "edge-boxes": 1}
 
 
-def whole_frame(photo: Photo) -> Arrays:
-    boxes = np.array([[0, 0, *photo.size[::-1]]], np.float32)
-    return {"boxes": boxes, "scores": np.ones(1, np.float32)}
+def or_whole_frame(found: Arrays, size: Size) -> Arrays:
+    """These proposals or, for a photo so flat that it has none, its whole frame."""
+    if len(found["boxes"]):
+        return found
+    return {"boxes": whole_frame(size)[None], "scores": np.ones(1, np.float32)}
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,5 @@ class Proposer:
             boxes, scores = edge_boxes(image, self.count, self.min_side, self.edge_model)
         else:
             boxes, scores = selective_search(image, self.count, self.min_side)
-        if not len(boxes):
-            return whole_frame(photo)
         boxes = clip(rescale(boxes, (height, width), photo.size), photo.size)
-        return {"boxes": boxes, "scores": scores}
+        return or_whole_frame({"boxes": boxes, "scores": scores}, photo.size)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wsod2_d2.data.finding import is_photo, locate, read_text, subfolders, suffix
-from wsod2_d2.data.listing import WHOLE, ListedPhoto, Listing, Mark, Splits, some
+from wsod2_d2.data.listing import WHOLE, ListedPhoto, Listing, Mark, Splits, first_few
 from wsod2_d2.data.readers.voc import CORNERS, voc_box
 from wsod2_d2.data.records import folded
 from wsod2_d2.errors import UserError
@@ -141,7 +141,7 @@ def _listing(table: _Table) -> Listing:
     paths = _paths(table)
     columns = [column for column, key in table.keys.items() if _TAGS_HEADER.fullmatch(key)]
     if len({table.keys[column].rstrip("0123456789") for column in columns}) > 1:
-        names = some(table.header.cells[column] for column in columns)
+        names = first_few(table.header.cells[column] for column in columns)
         raise table.error(table.header, f"which of {names} holds the tags? Rename the others.")
     warnings: list[str] = []
     if columns:
@@ -187,7 +187,7 @@ def _marks(table: _Table, row: _Row, columns: list[int]) -> list[Mark]:
     try:
         box = voc_box([corner.replace(",", ".") for corner in corners])
     except ValueError:
-        raise table.error(row, f"the box {some(corners)} is not four numbers") from None
+        raise table.error(row, f"the box {first_few(corners)} is not four numbers") from None
     if box and not cells:
         raise table.error(row, "the box has no class")
     hard = table.column("difficult", "iscrowd")
@@ -220,5 +220,7 @@ def _class_columns(table: _Table) -> tuple[dict[int, Mark], list[str]]:
     skipped = [classes.pop(column).name for column in first_other]
     if not classes:
         raise table.error(table.header, "no column is called tags, and none holds only 0 and 1")
-    warning = f"{table.path}: columns that hold more than 0 and 1 are not classes: {some(skipped)}."
+    warning = (
+        f"{table.path}: columns that hold more than 0 and 1 are not classes: {first_few(skipped)}."
+    )
     return classes, [warning] * bool(skipped)

@@ -17,7 +17,7 @@ from wsod2_d2.data.finding import (
     photos_under,
     suffix,
 )
-from wsod2_d2.data.listing import Box, ListedPhoto, Listing, Mark, Splits, real_box, some
+from wsod2_d2.data.listing import Box, ListedPhoto, Listing, Mark, Splits, first_few, real_box
 from wsod2_d2.errors import UserError
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -55,7 +55,9 @@ def read_voc_split(root: Path, split_file: Path) -> Listing:
     if split_file.stem == "test" and not (all(present) if is_2012_test else any(present)):
         return Listing([ListedPhoto(path, [], i) for path, i in zip(paths, ids, strict=True)])
     if absent := [path for path, there in zip(notes, present, strict=True) if not there]:
-        raise UserError(f"{split_file} lists photos that have no annotation file: {some(absent)}")
+        raise UserError(
+            f"{split_file} lists photos that have no annotation file: {first_few(absent)}"
+        )
     return _listing(root, paths, notes, ids)
 
 
@@ -69,7 +71,9 @@ def read_xml_folder(notes_folder: Path, photos_folder: Path) -> Listing:
     bare = [p for p in photos_under(photos_folder) if os.path.splitext(p)[0] not in described]
     if bare:
         listing.photos.extend(ListedPhoto(path, []) for path in bare)
-        listing.warnings.append(f"Photos without an XML file count as negatives: {some(bare)}.")
+        listing.warnings.append(
+            f"Photos without an XML file count as negatives: {first_few(bare)}."
+        )
     return listing
 
 

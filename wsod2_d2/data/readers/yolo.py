@@ -9,7 +9,7 @@ import yaml
 
 from wsod2_d2.data.finding import as_path, files_under, lines_of, photos_under, read_text, suffix
 from wsod2_d2.data.images import Photo
-from wsod2_d2.data.listing import ListedPhoto, Listing, Mark, Splits, real_box, some
+from wsod2_d2.data.listing import ListedPhoto, Listing, Mark, Splits, first_few, real_box
 from wsod2_d2.errors import UserError
 
 _LARGEST_FRACTION = 1.5  # boxes may overhang a little; beyond this they are in pixels
@@ -77,7 +77,9 @@ def _read_split(path: Path, sources: list[str], names: dict[int, str]) -> Listin
         for label in files_under(folder)
         if suffix(label) == ".txt" and label not in used and Path(label).name != "classes.txt"
     ]
-    return Listing(found, warnings=[f"Labels without a photo: {some(orphans)}."] * bool(orphans))
+    return Listing(
+        found, warnings=[f"Labels without a photo: {first_few(orphans)}."] * bool(orphans)
+    )
 
 
 def _labels_folder(folder: str) -> str:

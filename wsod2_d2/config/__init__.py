@@ -1,0 +1,1 @@
+"""The config: its keys, their checks, loading, and upgrading what an older release stored."""

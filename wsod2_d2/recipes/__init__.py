@@ -1,0 +1,1 @@
+"""Each recipe's list of stages, and the stages that recipes share."""

@@ -1,0 +1,1 @@
+"""Boxes written in other tools' formats."""
