@@ -13,11 +13,14 @@ dependencies:
   - safetensors
   - filelock
   - jinja2
+  - openpyxl
   - scipy
   - tabulate
   - onnx
   - onnxruntime
   - pip
+  - pip:
+      - pi-heif
   # Development
   - pytest
   - scikit-image
