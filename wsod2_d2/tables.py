@@ -5,7 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from wsod2_d2.errors import printable
+from wsod2_d2.errors import listed, printable
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], decimals: int = 1) -> str:
@@ -21,13 +21,30 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], decimals: int =
 
 def results_table(result: dict[str, Any]) -> str:
     rows = [(name, x["AP"], x["CorLoc"]) for name, x in result["per_class"].items()]
-    notes = []
+    notes = [f"Scored on {result['images']} photos."]
+    if others := result["images_left_out"]:
+        notes[0] += f" The other {others} have no true box, and are left out."
+    if by_class := result["left_out_by_class"]:
+        counts = ", ".join(f"{name} ({count})" for name, count in by_class.items())
+        notes.append(printable(f"Photos left out of a class that has a tag but no box: {counts}"))
     if any(row[1] is None for row in rows):
         notes.append("- marks a class with no true box; it is left out of the mean.")
     if unknown := result["classes_not_trained"]:
         notes.append(printable(f"Not trained, and left out: {', '.join(unknown)}"))
     rows.append(("mean (mAP, CorLoc)", result["mAP"], result["CorLoc"]))
     return "\n".join([table(("class", "AP", "CorLoc"), rows), *notes])
+
+
+def contents_table(found: dict[str, Any]) -> str:
+    """From what `inspect_dataset` found."""
+    boxes = "with true boxes, for scoring only" if found["has_boxes"] else "with no true boxes"
+    lines = [
+        table(("class", "photos"), found["classes"].items()),
+        f"\n{found['images']} photos, {found['negatives']} of them with no tag; {boxes}.",
+    ]
+    if found["warnings"]:
+        lines.append(listed("Warnings:", found["warnings"]))
+    return "\n".join(lines)
 
 
 def recall_table(recall: dict[str, dict[int, float]]) -> str:

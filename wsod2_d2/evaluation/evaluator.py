@@ -1,5 +1,6 @@
 """mAP and CorLoc of a data set, as a function and as a Detectron2 evaluator."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,25 @@ def mean_percent(values: Sequence[float | None]) -> float | None:
     return 100 * float(np.mean(known)) if known else None
 
 
+def scorable(dataset: TaggedDataset) -> list[int]:
+    """The places of the records that have true boxes, and of the negatives.
+
+    Where only a sample has boxes, all the set's negatives would outweigh it, so none counts.
+    """
+    boxed = [len(dataset.truth[record["image_id"]].boxes) > 0 for record in dataset.records]
+    tagged = [bool(record["tags"]) for record in dataset.records]
+    unboxed = sum(tags and not boxes for tags, boxes in zip(tagged, boxed, strict=True))
+    with_negatives = sum(boxed) >= unboxed
+    return [i for i, boxes in enumerate(boxed) if boxes or (with_negatives and not tagged[i])]
+
+
+def _without(found: Detections, labels: set[int]) -> Detections:
+    if not labels:
+        return found
+    kept = ~np.isin(found.classes, list(labels))
+    return Detections(found.boxes[kept], found.scores[kept], found.classes[kept], found.top_boxes)
+
+
 def score(
     dataset: TaggedDataset, classes: list[str], found: Sequence[Detections]
 ) -> dict[str, Any]:
@@ -42,10 +62,19 @@ def score(
     corlocs = aps
     stricter: dict[str, float | None] = {"AP": None, "AP75": None}
     errors = {}
-    if dataset.truth:
-        ids = [record["image_id"] for record in dataset.records]
-        by_id = (dataset if classes == dataset.classes else dataset.with_classes(classes)).truth
-        truth = [by_id[image_id] for image_id in ids]
+    left_out: Counter[str] = Counter()
+    places = scorable(dataset) if dataset.truth else []
+    if places:
+        own = dataset if classes == dataset.classes else dataset.with_classes(classes)
+        ids = [own.records[i]["image_id"] for i in places]
+        truth = [own.truth[image_id] for image_id in ids]
+        # A detection can be neither right nor wrong for a tag that has no box.
+        unboxed = [
+            set(own.records[i]["tags"]).difference(objects.tags)
+            for i, objects in zip(places, truth, strict=True)
+        ]
+        left_out.update(classes[label] for labels in unboxed for label in labels)
+        found = [_without(found[i], labels) for i, labels in zip(places, unboxed, strict=True)]
         rankings = rank(found, truth, len(classes))
         errors = error_types(found, truth, classes, rankings)
         pairs = zip(found, truth, strict=True)
@@ -57,7 +86,7 @@ def score(
             stricter["AP"] = mean_percent([curve.mean() for curve in known])
             stricter["AP75"] = mean_percent([curve[IOU_75] for curve in known])
         else:
-            aps = [average_precision(own, dataset.ap_rule == "11-point") for own in rankings]
+            aps = [average_precision(x, dataset.ap_rule == "11-point") for x in rankings]
     return {
         "mAP": mean_percent(aps),
         **(stricter if dataset.ap_rule == "coco" else {}),
@@ -68,6 +97,8 @@ def score(
         },
         "error_types": errors,
         "images": len(found),
+        "images_left_out": len(dataset.records) - len(found),
+        "left_out_by_class": dict(left_out),
         "ap_rule": dataset.ap_rule,
         "classes_not_trained": unknown,
     }

@@ -33,7 +33,6 @@ def proposal_recall(
         ious = pairwise_iou(objects.boxes[~objects.ignored], boxes.astype(np.float64))
         best.append(np.column_stack([ious[:, :count].max(axis=1, initial=0) for count in counts]))
     overlaps = np.concatenate(best)
-    return {
-        f"IoU {level}": dict(zip(counts, (overlaps > level).mean(axis=0).tolist(), strict=True))
-        for level in (0.5, 0.7)
-    }
+    wanted = max(len(overlaps), 1)  # a sample of a partly boxed set may hold no box
+    shares = {level: (overlaps > level).sum(axis=0) / wanted for level in (0.5, 0.7)}
+    return {f"IoU {x}": dict(zip(counts, own.tolist(), strict=True)) for x, own in shares.items()}
