@@ -1,5 +1,16 @@
+import errno
+
+
 class UserError(Exception):
     """A mistake that the user can mend. Commands print its message, with no traceback."""
+
+
+class CacheFull(Exception):
+    """Holds the cache's folder. Not a UserError, which would be blamed on the photo in hand."""
+
+
+def is_full_disk(error: object) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def printable(text: str) -> str:

@@ -46,8 +46,12 @@ main(sys.argv[2:])
 """
 
 
-def _wsod2(*arguments: Any, repeats: int = 1) -> Cost:
-    return process_cost("-m", "wsod2_d2", *arguments, repeats=repeats)
+def _wsod2(*arguments: Any) -> Cost:
+    return process_cost("-m", "wsod2_d2", *arguments)
+
+
+def _predict(*arguments: Any) -> Cost:
+    return _wsod2("predict", *arguments, "--out", tempfile.mkdtemp(dir=_ROOT))
 
 
 def _table(path: Path, rows: list[tuple[Any, list[int]]]) -> Path:
@@ -94,7 +98,7 @@ def predicting() -> Rows:
     run = _ROOT / "run"
     _wsod2("train", _tagged(), "--out", run, "WSOD.CACHE_DIR", _ROOT / "cache", *KEYS, *_BRIEFLY)
     photos = sorted((_ROOT / "photos").iterdir())
-    one = _wsod2("predict", run, photos[0], "--out", _ROOT / "found", repeats=3)
+    one = min(_predict(run, photos[0]) for _ in range(3))
     imports = process_cost("-c", "import torch, detectron2.modeling", repeats=3)
     yield "predict, one photo", one, "importing torch and Detectron2", imports
     forward = _plain_forward(photos[::10])
@@ -103,9 +107,7 @@ def predicting() -> Rows:
         "the same, in float32": ("SOLVER.AMP.ENABLED", False),
         "the same, in ONNX Runtime": ("WSOD.NETWORK.ONNX_RUNTIME", True),
     }.items():
-        whole = _wsod2(
-            "predict", run, _ROOT / "photos", "--out", _ROOT / "found", "--no-drawings", *keys
-        )
+        whole = _predict(run, _ROOT / "photos", "--no-drawings", *keys)
         yield name, whole.each_of(len(photos)), "timm's float32 forward pass", forward
 
 

@@ -125,7 +125,7 @@ def scoring() -> Rows:
     root = datasets_root() / "VOC2007"
     with tempfile.TemporaryDirectory() as folder:
         write_server_files(Path(folder), dataset, dataset.classes, found)
-        paths = f"{folder}/comp3_det_test_{{}}.txt", f"{root}/Annotations/{{}}.xml"
+        paths = f"{folder}/comp4_det_test_{{}}.txt", f"{root}/Annotations/{{}}.xml"
         listing = str(root / "ImageSets/Main/test.txt")
         stop_file_telemetry()
         cold, warm = (  # it keeps the XML that it has read

@@ -1,9 +1,12 @@
 import random
 import struct
 import zlib
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 from data.sources import damaged, photo
 from PIL import ExifTags, Image
 
@@ -113,3 +116,50 @@ def test_damaged_photos_give_pixels_or_a_message(kind, tmp_path):
         except UserError:
             refused += 1
     assert refused
+
+
+def test_a_phones_heic_is_turned_upright():
+    assert_upright(Photo(Path(__file__).with_name("turned.heic")))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "white"),
+    [
+        ("a.png", "u2", 1023),
+        ("a.tif", "u2", 4095),
+        ("a.tif", "i4", 255),
+        ("a.tif", "f4", 1),
+        ("a.tif", "f4", 255),
+        ("a.tif", "f8", 65535),
+    ],
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_deep_pictures_are_scaled_by_the_bits_that_they_use(name, dtype, white, channels, tmp_path):
+    levels = (np.dstack([UPRIGHT] * channels) / 255 * white).astype(dtype)
+    if name.endswith(".png"):
+        cv2.imwrite(tmp_path / name, levels)
+    else:
+        tifffile.imwrite(
+            tmp_path / name, levels.squeeze(), photometric="rgb" if channels > 1 else None
+        )
+    assert_upright(Photo(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "black", "span"),
+    [("u2", 29_000, 900), ("i2", -1000, 3000), ("i4", 0, 2e9), ("f4", -40, 70), ("f4", 0, 1e-4)],
+)
+def test_any_other_range_is_stretched(dtype, black, span, tmp_path):
+    levels = (black + UPRIGHT / 250 * span).astype(dtype)
+    levels[0, 0] = np.nan if dtype == "f4" else levels[0, 0]
+    tifffile.imwrite(tmp_path / "a.tif", levels)
+    assert_upright(Photo(tmp_path / "a.tif"))
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_deep_colour_keeps_its_channels_and_its_orientation(dtype, tmp_path):
+    levels = np.dstack([STORED[6], 0 * STORED[6], 0 * STORED[6]]).astype(dtype) * 4
+    tags = [(ExifTags.Base.Orientation, "H", 1, 6)]
+    tifffile.imwrite(tmp_path / "a.tif", levels, photometric="rgb", extratags=tags)
+    expected = np.dstack([UPRIGHT, 0 * UPRIGHT, 0 * UPRIGHT])
+    np.testing.assert_allclose(Photo(tmp_path / "a.tif").working_pixels(), expected, atol=2)

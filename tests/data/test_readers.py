@@ -127,8 +127,9 @@ def test_tags_stay_whole_and_missing_photos_stay_listed(tmp_path):
         ("file,tags\na.jpg,cat\n,dog\n", "line 3: no photo is named"),
         ('file,tags\na.jpg,"cat\nb.jpg,dog\n', "line 2: a quote is left open"),
         ("file,tags\na.jpg,cat\nTotal,1\n", "line 3: 'Total' is not a photo"),
-        ("file,cat\na.jpg,1\nb.jpg,2\n", "line 3: cat is '2'"),
-        ("file,animal\na.jpg,cat\n", "no column is called tags"),
+        ("file,cat\na.jpg,1\nb.jpg,2\n", "(?s)line 3, cat is '2'.*--class-column cat"),
+        ("file,animal\na.jpg,cat\n", "one of animal, name it with --tag-column"),
+        ("file,tags\na.jpg,['cat', 'dog']\n", "line 2: .* is part of a list"),
         ("file,label,class\na.jpg,1,cat\n", "which of label, class"),
         ("file,tags,\na.jpg,cat,blurred\n", "line 2: 'blurred' is in a column without"),
         ("file,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,2,x,4\n", "line 2: the box"),
@@ -152,7 +153,7 @@ def test_bare_names_go_to_the_folder_that_the_table_is_named_after(tmp_path):
     wanted = photo(tmp_path / "train/a.jpg")
     text = "file,tags\na.jpg,cat\n"
     assert load(put(tmp_path / "train_labels.csv", text)).records[0]["file_name"] == str(wanted)
-    with pytest.raises(UserError, match="could be those in any of"):
+    with pytest.raises(UserError, match="could be in any of"):
         load(put(tmp_path / "labels.csv", text))
 
 

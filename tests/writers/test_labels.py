@@ -75,9 +75,10 @@ def test_a_failure_leaves_nothing_behind(labelled, tmp_path):
 
 
 def test_coco_labels_train_a_stock_faster_rcnn(labelled, tmp_path):
-    path = write_labels("coco", tmp_path / "out", *labelled)
+    root = write_labels("coco", tmp_path / "out", *labelled)
+    path = root / "annotations/instances_train.json"
     assert len(COCO(path).anns) == 4
-    items = load_coco_json(path, path.parent / "images")
+    items = load_coco_json(path, root / "images/train")
     for thing in (thing for item in items for thing in item["annotations"]):
         thing["category_id"] -= 1  # as registering the set would
     cfg = get_cfg()

@@ -8,16 +8,17 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from wsod2_d2.commands.datasets import bad_photos, read_options
+from wsod2_d2.commands.datasets import bad_photos, read_dataset, read_options
 from wsod2_d2.commands.evaluate import score_on
-from wsod2_d2.commands.label import label_photos
+from wsod2_d2.commands.label import label_photos, read_for_labels
 from wsod2_d2.commands.paper_tables import run_table
-from wsod2_d2.commands.predict import predict_photos
+from wsod2_d2.commands.predict import Request, predict_photos
 from wsod2_d2.commands.proposals import propose
 from wsod2_d2.commands.train import train_run
+from wsod2_d2.config.data_keys import data_keys
 from wsod2_d2.config.loading import changed, find_config, load_config, pairs
 from wsod2_d2.data.cache import Cache, cache_root
-from wsod2_d2.data.catalog import datasets_root, held_out_split, load_dataset
+from wsod2_d2.data.catalog import check_names, datasets_root, held_out_split, load_dataset
 from wsod2_d2.data.download import download_voc
 from wsod2_d2.data.inspection import inspect_dataset
 from wsod2_d2.detector import Detector
@@ -26,21 +27,20 @@ from wsod2_d2.engine.launch import Cluster, launch
 from wsod2_d2.errors import UserError, listed, printable
 from wsod2_d2.report.page import write_report
 from wsod2_d2.run_folder import Run
-from wsod2_d2.tables import recall_table, results_table, table
+from wsod2_d2.tables import contents_table, recall_table, results_table, table
+
+# How one source was laid out says nothing about the next, so a run does not pass these on.
+_OF_ONE_SOURCE = ("TAG_SEPARATOR", "CLASS_LEVEL", "TAGS_ONLY")
 
 
 def run_command(args: Namespace) -> None:
-    with as_command():
+    with as_command(resumes=args.command in ("train", "predict")):
         _COMMANDS[args.command](args)
 
 
 def _changes(args: Namespace) -> dict[str, Any]:
     """What the command line changes in the config."""
-    flags = {
-        "WSOD.DATA.NEGATIVES": getattr(args, "negatives", None),
-        "WSOD.DATA.KEEP_CLASSES": getattr(args, "keep_class", None),
-        "WSOD.DATA.SKIP_BAD_PHOTOS": getattr(args, "skip_bad_photos", None),
-    }
+    flags = {f"WSOD.DATA.{key}": getattr(args, key.lower(), None) for key in data_keys()}
     return {key: value for key, value in flags.items() if value} | pairs(args.keys)
 
 
@@ -48,8 +48,12 @@ def _config(name: str, args: Namespace) -> CfgNode:
     return changed(load_config(find_config(name)), _changes(args))
 
 
-def _detector(args: Namespace, *, cached: bool = False) -> Detector:
-    return Detector.load(args.run, _changes(args), cached=cached)
+def _detector_for_data(args: Namespace, **values: Any) -> tuple[Detector, set[str]]:
+    """With the names that its reading options have from the run."""
+    own = {key: data_keys()[key] for key in _OF_ONE_SOURCE} | values
+    changes = {f"WSOD.DATA.{key}": value for key, value in own.items()} | _changes(args)
+    detector = Detector.load(args.run, changes, cached=True)
+    return detector, read_options(Run.open(args.run).cfg).names
 
 
 def _next(*words: object) -> None:
@@ -67,7 +71,9 @@ def train(args: Namespace) -> None:
         )
     else:
         cfg = _config(args.config or "fast", args)
-        tests = [name for name in [args.val or held_out_split(args.data)] if name]
+        tests = [
+            name for name in [args.val or held_out_split(args.data, read_options(cfg))] if name
+        ]
     data = {
         "DATASETS.TRAIN": [args.data],
         "DATASETS.TEST": list(dict.fromkeys([*tests, args.data])),
@@ -81,43 +87,51 @@ def train(args: Namespace) -> None:
 def inspect(args: Namespace) -> None:
     cfg = _config("fast", args)
     dataset = load_dataset(args.data, read_options(cfg))
+    check_names(read_options(cfg).names, [dataset])
     found = inspect_dataset(dataset)
     bad = list(bad_photos(cfg, [record["file_name"] for record in dataset.records]).values())
     found["warnings" if args.skip_bad_photos else "problems"] += bad
     if args.json:
         print(json.dumps(found, indent=2))
         return
-    print(table(("class", "photos"), found["classes"].items()))
-    boxes = "with true boxes, for scoring only" if found["has_boxes"] else "with no true boxes"
-    print(f"\n{found['images']} photos, {found['negatives']} of them with no tag; {boxes}.")
-    for title, key in (("Warnings:", "warnings"), ("These would stop training:", "problems")):
-        if found[key]:
-            print(listed(title, found[key]))
-    if not found["problems"]:
+    print(contents_table(found))
+    if found["problems"]:
+        print(listed("These would stop training:", found["problems"]))
+    else:
         print("Nothing here would stop training.")
 
 
 def evaluate(args: Namespace) -> None:
-    result = score_on(_detector(args, cached=True), args.data)
-    print(json.dumps(result, indent=2) if args.json else results_table(result))
+    detector, inherited = _detector_for_data(args)
+    dataset = read_dataset(detector.cfg, args.data, inherited)
+    result, folder = score_on(detector, dataset, args.run, args.out)
+    if args.json:
+        print(json.dumps(result | ({"server_files": str(folder)} if folder else {}), indent=2))
+        return
+    if dataset.truth:
+        print(results_table(result))
+    if folder:
+        print(printable(f"The evaluation server's files are in {folder}"))
 
 
 def predict(args: Namespace) -> None:
-    detector = _detector(args)
+    detector = Detector.load(args.run, _changes(args))
     min_score = detector.min_score if args.min_score is None else args.min_score
-    photos, objects, faults = predict_photos(
-        detector, args.images, args.out, min_score, drawings=not args.no_drawings
-    )
-    print(
-        f"{objects} objects at a score of {min_score} or more, in {photos} photos: see {args.out}"
-    )
+    request = Request(args.run, min_score, drawings=not args.no_drawings)
+    photos, objects, faults = predict_photos(detector, request, args.images, args.out, args.resume)
+    counts = f"{objects} objects at a score of {min_score} or more, in {photos} photos"
+    print(printable(f"{counts}: see {args.out}"))
     if faults:
-        raise UserError(listed("These photos could not be read:", faults))
+        raise UserError(listed("These photos could not be used:", faults))
 
 
 def label(args: Namespace) -> None:
-    written = label_photos(_detector(args, cached=True), args.data, args.format, args.out)
-    print(f"The labels are in {written}")
+    detector, inherited = _detector_for_data(args, TAGS_ONLY=True)
+    if args.min_score is not None:
+        detector.min_score = args.min_score
+    datasets = read_for_labels(detector.cfg, args.data, inherited, ignore_tags=args.ignore_tags)
+    written = label_photos(detector, datasets, args.format, args.out, untagged=args.untagged)
+    print(printable(f"The labels are in {written}"))
 
 
 def proposals(args: Namespace) -> None:

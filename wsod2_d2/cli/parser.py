@@ -7,8 +7,8 @@ from pathlib import Path
 from wsod2_d2.cli.starting import heavy_imports
 
 _DATA = (
-    "class folders, a tag table, VOC, COCO JSON or YOLO data.yaml (with :SPLIT where it has "
-    "splits), or a registered name such as voc_2007_trainval"
+    "class folders, a tag table, or a labelling tool's export in VOC, COCO or YOLO form (with "
+    ":SPLIT where it has splits), or a registered name such as voc_2007_trainval"
 )
 
 
@@ -16,6 +16,25 @@ def _score(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError("must be from 0 to 1")
     return float(text)
+
+
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    """Each is stored under the name of its key in WSOD.DATA."""
+    add = parser.add_argument_group("reading DATA (see docs/data.md)").add_argument
+    for flag, key, meaning in (
+        ("--negatives", "negatives", "a folder or tag that marks photos with no object"),
+        ("--keep-class", "keep_classes", "keep a name such as 'background' as a class"),
+        ("--tag-column", "tag_columns", "a column whose cells hold tags"),
+        ("--class-column", "class_columns", "a column that is a class, with counts or yes and no"),
+        ("--ignore-column", "ignore_columns", "a column that means nothing for the tags"),
+    ):
+        add(flag, dest=key, action="append", metavar="NAME", help=meaning)
+    add("--photo-column", metavar="NAME", help="the column that names the photo")
+    add("--absent-if", action="append", metavar="COLUMN=VALUE", help="rows whose tag is absent")
+    add("--tag-separator", metavar="TEXT", help="what parts the tags in a cell")
+    add("--class-level", type=int, metavar="N", help="which nested folders are classes, from 1")
+    add("--tags-only", action="store_true", help="read no true boxes")
+    add("--skip-bad-photos", action="store_true", help="leave out photos that do not open")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -28,14 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
             own.add_argument("run", type=Path, metavar="RUN", help="a folder from `wsod2 train`")
         if "data" in inputs:
             own.add_argument("data", metavar="DATA", help=_DATA)
-            for flag, meaning in (
-                ("--negatives", "a folder or tag that marks photos with no object"),
-                ("--keep-class", "keep a name such as 'background' as a class"),
-            ):
-                own.add_argument(flag, action="append", default=[], metavar="NAME", help=meaning)
-            own.add_argument(
-                "--skip-bad-photos", action="store_true", help="leave out photos that do not open"
-            )
+            _add_reading_options(own)
         if "keys" in inputs:
             own.usage = own.usage or "%(prog)s " + " ".join(i.upper() for i in inputs[:-1])
             own.usage += " [options] [KEY VALUE...]"
@@ -54,14 +66,27 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("eval", "Score a run on photos with true boxes.", "run", "data", "keys")
     for own in (inspect, evaluate):
         own.add_argument("--json", action="store_true", help="print JSON")
+    evaluate.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="for VOC's evaluation server's files (voc_2012_test: RUN/voc_2012_server)",
+    )
 
     predict = command("predict", "Find objects in photos.", "run", "images", "keys")
     predict.add_argument("images", nargs="+", type=Path, metavar="IMAGE|FOLDER")
-    predict.add_argument("--min-score", type=_score, metavar="S", help="default: the recipe's own")
-    predict.add_argument("--no-drawings", action="store_true", help="write detections.json alone")
-    label = command("label", "Write boxes for tagged photos.", "run", "data", "keys")
+    predict.add_argument("--no-drawings", action="store_true", help="write the detections alone")
+    predict.add_argument("--resume", action="store_true", help="add the photos that DIR lacks")
+    label = command("label", "Write boxes for photos, as a data set.", "run", "data", "keys")
+    label.add_argument(
+        "--untagged", action="store_true", help="detect in photos with no tag: they are not empty"
+    )
+    label.add_argument(
+        "--ignore-tags", action="store_true", help="detect in every photo in the folder DATA"
+    )
     label.add_argument("--format", required=True, choices=("coco", "voc", "yolo"))
     for own in (predict, label):
+        own.add_argument("--min-score", type=_score, metavar="S", help="default: the recipe's own")
         own.add_argument("--out", type=Path, required=True, metavar="DIR")
 
     proposals = command("proposals", "Make or import proposals, and score them.", "data", "keys")

@@ -1,13 +1,14 @@
 """Reading and checking a command's data, before any long work starts."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from detectron2.config import CfgNode
 
-from wsod2_d2.data.catalog import load_dataset
+from wsod2_d2.data.catalog import check_names, load_dataset
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.inspection import learning_problems
 from wsod2_d2.data.records import ReadOptions, Record, TaggedDataset
@@ -19,8 +20,12 @@ logger = logging.getLogger(__name__)
 
 
 def read_options(cfg: CfgNode) -> ReadOptions:
-    options = cfg.WSOD.DATA
-    return ReadOptions(*(tuple(map(str, x)) for x in (options.NEGATIVES, options.KEEP_CLASSES)))
+    values: dict[str, Any] = {}
+    for field in fields(ReadOptions):
+        value = cfg.WSOD.DATA["KEEP_CLASSES" if field.name == "keep" else field.name.upper()]
+        # A config gives a folder called 2024 as a number.
+        values[field.name] = tuple(map(str, value)) if field.default == () else value
+    return ReadOptions(**values)
 
 
 def bad_photos(cfg: CfgNode, paths: Sequence[str]) -> dict[str, str]:
@@ -39,12 +44,26 @@ def bad_photos(cfg: CfgNode, paths: Sequence[str]) -> dict[str, str]:
 
 
 def read_datasets(
-    cfg: CfgNode, names: Sequence[str]
+    cfg: CfgNode, names: Sequence[str], inherited: Set[str] | None = None
 ) -> tuple[dict[str, TaggedDataset], dict[str, str]]:
     """The data sets by name, with usable photos only; and the photos left out, with the reason."""
-    datasets = {name: load_dataset(name, read_options(cfg)) for name in dict.fromkeys(names)}
-    for warning in (warning for dataset in datasets.values() for warning in dataset.warnings):
-        logger.warning("%s", printable(warning))
+    datasets = load_datasets(cfg, names)
+    log_warnings(datasets.values())
+    return checked(cfg, datasets, inherited)
+
+
+def load_datasets(cfg: CfgNode, names: Sequence[str]) -> dict[str, TaggedDataset]:
+    return {name: load_dataset(name, read_options(cfg)) for name in dict.fromkeys(names)}
+
+
+def checked(
+    cfg: CfgNode, datasets: dict[str, TaggedDataset], inherited: Set[str] | None
+) -> tuple[dict[str, TaggedDataset], dict[str, str]]:
+    """The options' names must be in the data, but for those `inherited` from a run (None: all)."""
+    if inherited is not None:
+        check_names(read_options(cfg).names - inherited, list(datasets.values()))
+    for dataset in datasets.values():
+        len(dataset.truth)  # boxes that do not fit their photos stop the command here
     paths = dict.fromkeys(r["file_name"] for dataset in datasets.values() for r in dataset.records)
     own = bad_photos(cfg, own_share(list(paths)))
     bad = dict(sorted(item for share in gathered(own) for item in share.items()))
@@ -63,8 +82,13 @@ def read_datasets(
     return datasets, bad
 
 
-def read_dataset(cfg: CfgNode, name: str) -> TaggedDataset:
-    return read_datasets(cfg, [name])[0][name]
+def read_dataset(cfg: CfgNode, name: str, inherited: Set[str] | None = None) -> TaggedDataset:
+    return read_datasets(cfg, [name], inherited)[0][name]
+
+
+def log_warnings(datasets: Iterable[TaggedDataset]) -> None:
+    for warning in dict.fromkeys(warning for dataset in datasets for warning in dataset.warnings):
+        logger.warning("%s", printable(warning))
 
 
 def check_tags(cfg: CfgNode, records: Sequence[Record], classes: list[str]) -> None:

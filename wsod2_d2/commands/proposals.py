@@ -32,7 +32,7 @@ def propose(
         check_apart(out, [source_path(name)])
         if source and out.resolve() == source.resolve():
             raise UserError("--out would replace the file that --from reads. Choose another.")
-    dataset = read_dataset(cfg, name)
+    dataset = read_dataset(cfg, name, inherited=set())
     precomputed = Precomputed.from_config(cfg)
     if source:
         found = read_proposals(source, dataset.records)

@@ -7,17 +7,26 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wsod2_d2.commands.datasets import check_apart, check_tags, read_datasets
+from wsod2_d2.commands.datasets import (
+    check_apart,
+    check_tags,
+    checked,
+    load_datasets,
+    log_warnings,
+    read_options,
+)
 from wsod2_d2.commands.workspace import working_in
 from wsod2_d2.config.loading import MACHINE_KEYS, changed, flatten
 from wsod2_d2.data.catalog import source_path, training_records
 from wsod2_d2.data.files import write_json
 from wsod2_d2.data.images import data_digest
+from wsod2_d2.data.inspection import inspect_dataset
 from wsod2_d2.engine.stages import Job, Stage, from_first_rank, run_stages
-from wsod2_d2.errors import UserError
+from wsod2_d2.errors import UserError, printable
 from wsod2_d2.recipes.catalog import RECIPES, stages_of
 from wsod2_d2.report.stage import report
 from wsod2_d2.run_folder import Run
+from wsod2_d2.tables import contents_table
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +40,12 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
     if comm.get_world_size() > cfg.SOLVER.IMS_PER_BATCH:
         raise UserError(f"{comm.get_world_size()} processes need a SOLVER.IMS_PER_BATCH as large.")
     check_apart(root, map(source_path, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]))
-    datasets, skipped = read_datasets(cfg, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])
+    inherited = read_options(stored.cfg).names if stored else set()
+    loaded = load_datasets(cfg, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST])
+    datasets, skipped = checked(cfg, loaded, inherited)
+    for name in cfg.DATASETS.TRAIN:
+        logger.info("%s\n%s", printable(name), contents_table(inspect_dataset(datasets[name])))
+    log_warnings(dataset for name, dataset in datasets.items() if name not in cfg.DATASETS.TRAIN)
     records, classes = training_records([datasets[name] for name in cfg.DATASETS.TRAIN])
     check_tags(cfg, records, classes)
     seed = cfg.SEED
@@ -58,14 +72,14 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
 
 def _check_same(stored: Run, new: Run) -> None:
     before, now = flatten(stored.cfg), flatten(new.cfg)
-    # The training data is compared by content, so it may have moved.
+    # The training data is compared by content, so it may have moved, or need other options.
     for values in (before, now):
         trained_on = values.pop("DATASETS.TRAIN")
         values["DATASETS.TEST"] = [n for n in values["DATASETS.TEST"] if n not in trained_on]
     differences = [
         f"{key} was {before.get(key)!r}, and is now {now.get(key)!r}"
         for key in before | now
-        if before.get(key) != now.get(key) and key not in MACHINE_KEYS
+        if before.get(key) != now.get(key) and not key.startswith((*MACHINE_KEYS, "WSOD.DATA."))
     ]
     if stored.classes != new.classes:
         differences.append(f"the classes were {stored.classes}, and are now {new.classes}")

@@ -4,12 +4,11 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-import filelock
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wsod2_d2.errors import UserError
+from wsod2_d2.data.files import locked
 from wsod2_d2.modeling.hardware import mixed_precision
 from wsod2_d2.run_folder import Run
 
@@ -27,22 +26,17 @@ def working_in(run: Run) -> Iterator[None]:
     if not comm.is_main_process():
         yield
         return
-    run.root.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(run.root / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another process is working in {run.root}.") from None
-    package = logging.getLogger("wsod2_d2")
-    handler = _LogFile(run.root / "log.txt", encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    package.addHandler(handler)
-    try:
-        with lock:
+    with locked(run.root):
+        package = logging.getLogger("wsod2_d2")
+        handler = _LogFile(run.root / "log.txt", encoding="utf-8", errors="backslashreplace")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        package.addHandler(handler)
+        try:
             logger.info("Running on %s.", _describe_hardware(run.cfg))
             yield
-    finally:
-        package.removeHandler(handler)
-        handler.close()
+        finally:
+            package.removeHandler(handler)
+            handler.close()
 
 
 def _describe_hardware(cfg: CfgNode) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from wsod2_d2.data.files import replacing
+from wsod2_d2.errors import CacheFull, is_full_disk
 
 Arrays = dict[str, np.ndarray]
 
@@ -39,8 +40,14 @@ class Entry:
             return None
 
     def write(self, arrays: Arrays) -> None:
-        with replacing(self.path, durable=False) as file:
-            file.write(zlib.compress(pack(arrays), int(self.compressible)))
+        try:
+            with replacing(self.path, durable=False) as file:
+                file.write(zlib.compress(pack(arrays), int(self.compressible)))
+        except OSError as error:
+            if is_full_disk(error):
+                _, _, _, root, *_ = self.path.parents
+                raise CacheFull(root) from None
+            raise
 
     def get(self, make: Callable[[], Arrays]) -> Arrays:
         arrays = self.read()

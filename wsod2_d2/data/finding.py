@@ -1,11 +1,11 @@
 """Finding photos on disk, without opening them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from wsod2_d2.data.images import RAW_SUFFIXES
-from wsod2_d2.data.listing import first_few, stem
+from wsod2_d2.data.listing import stem
 from wsod2_d2.data.records import folded
 from wsod2_d2.errors import UserError
 
@@ -14,7 +14,9 @@ PHOTO_SUFFIXES = RAW_SUFFIXES | frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".mpo"}
     | {".ppm", ".pgm", ".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".psd", ".dcm", ".tga"}
 )
-_SAMPLE = 50
+# Folders that are part of some layout, and surely not classes.
+PHOTO_FOLDERS = ("jpegimages", "images", "imgs", "img", "photos", "data")
+LABEL_FOLDERS = ("annotations", "labels")
 
 
 def suffix(path: str) -> str:
@@ -25,14 +27,15 @@ def is_photo(path: str) -> bool:
     return suffix(path) in PHOTO_SUFFIXES
 
 
+def is_visible(name: str) -> bool:
+    """Excel keeps a ~$ file beside a workbook that is open."""
+    return not name.startswith((".", "~$")) and name not in ("__MACOSX", "@eaDir")
+
+
 def contents(folder: str | Path) -> tuple[list[str], list[str]]:
     """The sorted paths of a folder's visible subfolders and files."""
     with os.scandir(folder) as entries:
-        visible = sorted(
-            (entry.path, entry.is_dir())
-            for entry in entries
-            if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "@eaDir")
-        )
+        visible = sorted((e.path, e.is_dir()) for e in entries if is_visible(e.name))
     return [p for p, is_dir in visible if is_dir], [p for p, is_dir in visible if not is_dir]
 
 
@@ -87,37 +90,15 @@ class PhotoFinder:
         if os.path.isfile(path):
             return path
         parent, name = os.path.split(path)
-        if parent not in self._folders:
-            photos = list(filter(is_photo, contents(parent)[1])) if os.path.isdir(parent) else []
+        return self.photos_in(parent).get(folded(name))
+
+    def photos_in(self, folder: str) -> dict[str, str]:
+        """By folded name, with the suffix and without."""
+        if folder not in self._folders:
+            photos = list(filter(is_photo, contents(folder)[1])) if os.path.isdir(folder) else []
             # A JPEG wins over its RAW or HEIC twin.
             photos.sort(key=lambda photo: suffix(photo) in (".jpg", ".jpeg"))
-            self._folders[parent] = {
+            self._folders[folder] = {
                 folded(key(photo)): photo for key in (stem, os.path.basename) for photo in photos
             }
-        return self._folders[parent].get(folded(name))
-
-
-def locate(source: Path, names: Sequence[str], near: Sequence[Path]) -> list[str]:
-    """The photos that the file `source` names, in whichever of the folders `near` holds most."""
-    finder = PhotoFinder()
-    distinct = list(dict.fromkeys(names))
-    sample = distinct[:: len(distinct) // _SAMPLE + 1]
-
-    def merit(folder: Path) -> tuple[int, bool, bool]:
-        found = sum(finder.find(folder, name) is not None for name in sample)
-        # train_labels.csv means train/, though test/ may hold the same names.
-        return found, folder == source.parent, folded(folder.name) in folded(source.stem)
-
-    home = source.parent
-    if not all(finder.find(home, name) for name in sample):
-        merits = {folder: merit(folder) for folder in [home, *near]}
-        most = max(merits.values())
-        best = {f.resolve(): f for f, value in merits.items() if value == most}
-        if len(best) > 1:
-            raise UserError(
-                f"{source}: its photos could be those in any of {first_few(best.values())}. "
-                "Write each photo's folder before its name."
-            )
-        (home,) = best.values()
-    paths = {n: finder.find(home, n) or os.path.join(home, as_path(n)) for n in distinct}
-    return [paths[name] for name in names]
+        return self._folders[folder]

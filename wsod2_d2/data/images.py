@@ -7,10 +7,14 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image
+import pi_heif
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
+from wsod2_d2.data.levels import to_eight_bits
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import Size
@@ -27,7 +31,8 @@ RAW_SUFFIXES = frozenset(
     | {".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
 )
 # Not all that Pillow knows: it hands some formats to other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "HEIF")
+pi_heif.register_heif_opener()
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -37,7 +42,11 @@ _TURNS = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_QUARTER_TURNS = (5, 6, 7, 8)  # these swap width and height
+QUARTER_TURNS = (5, 6, 7, 8)  # these swap width and height
+_DECODING_ERRORS = (
+    *(OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError),
+    *(struct.error, cv2.error),
+)
 
 ImageSource = str | os.PathLike | Image.Image | np.ndarray
 
@@ -66,9 +75,11 @@ def _digest(path: str, _: tuple[int, ...]) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def _upright_size(path: Path, _: tuple[int, ...]) -> Size:
+def _header(path: Path, _: tuple[int, ...]) -> tuple[Size, int]:
+    """The upright size, and the orientation."""
     with Photo(path)._opened() as image:
-        return image.size if _orientation(image) in _QUARTER_TURNS else image.size[::-1]
+        orientation = _orientation(image)
+        return image.size if orientation in QUARTER_TURNS else image.size[::-1], orientation
 
 
 def _orientation(image: Image.Image) -> int:
@@ -81,16 +92,57 @@ def _orientation(image: Image.Image) -> int:
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
     turn = _TURNS.get(_orientation(image))
+    if isinstance(image, ImageFile.ImageFile) and image.fp and _is_deep_colour(image):
+        image = _decode_deep(image.fp)
     image.load()
     return _to_rgb(image.copy() if turn is None else image.transpose(turn))
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Of 16-bit colour Pillow keeps the high bytes, which are black if only 10 bits are used."""
+    deep = image.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in image.tile)
+    return deep and image.mode in ("RGB", "RGBA")
+
+
+def _decode_deep(file: IO[bytes]) -> Image.Image:
+    file.seek(0)
+    levels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if levels is None:
+        raise OSError("it is damaged, or an unusual kind of TIFF")
+    if levels.ndim == 2:
+        return Image.fromarray(to_eight_bits(levels))
+    image = Image.fromarray(to_eight_bits(levels[..., 2::-1]))
+    if levels.shape[2] == 4:
+        image.putalpha(Image.fromarray(to_eight_bits(levels[..., 3])))
+    return image
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        # Pillow has no mode for a TIFF of doubles, or of colour in floats or in 32 bits.
+        file.seek(0)
+        if (start := file.read(8))[:4] not in (b"II*\0", b"MM\0*"):
+            raise
+        tags = TiffImagePlugin.ImageFileDirectory_v2(start)
+        file.seek(tags.next)
+        tags.load(file)
+        _check_size(tags.get(ExifTags.Base.ImageWidth, 0), tags.get(ExifTags.Base.ImageLength, 0))
+        return _decode_deep(file)
+    _check_size(*image.size)
+    return image
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion clips these to white.
-        levels = np.asarray(image)
-        white = 1 if image.mode == "F" else 65535
-        image = Image.fromarray(np.rint(np.clip(levels / white, 0, 1) * 255).astype(np.uint8))
+        image = Image.fromarray(to_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -126,8 +178,18 @@ class Photo:
     def size(self) -> Size:
         if self.path is None:
             return self._decoded[1].height, self._decoded[1].width
+        return self._header[0]
+
+    @property
+    def orientation(self) -> int:
+        """EXIF's number for the turn from the file's pixels to the upright photo. 1 is none."""
+        return self._header[1] if self.path else 1
+
+    @functools.cached_property
+    def _header(self) -> tuple[Size, int]:
+        assert self.path is not None
         with self._named_errors():
-            return _upright_size(self.path, _version(self.path))
+            return _header(self.path, _version(self.path))
 
     @property
     def is_plain_jpeg(self) -> bool:
@@ -160,10 +222,7 @@ class Photo:
         with self._named_errors(), self.path.open("rb") as file:
             if self.path.suffix.lower() in RAW_SUFFIXES:
                 raise UserError(f"{self.path}: a camera's RAW file; export it as JPEG")
-            image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+            yield _open(file)
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
@@ -172,11 +231,12 @@ class Photo:
         except FileNotFoundError:
             raise UserError(f"{self.path}: no such file") from None
         except Image.UnidentifiedImageError:
-            raise UserError(f"{self.path}: not a JPEG, PNG, WebP, BMP or TIFF picture") from None
+            kinds = "JPEG, PNG, WebP, BMP, TIFF or HEIC"
+            raise UserError(f"{self.path}: not a {kinds} picture") from None
         except Image.DecompressionBombError:
             limit = f"{MAX_PIXELS // 10**6} megapixels"
             raise UserError(f"{self.path}: over the limit of {limit}; scale it down") from None
-        except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
+        except _DECODING_ERRORS as error:
             raise UserError(f"{self.path}: cannot be decoded ({error})") from None
 
 

@@ -32,6 +32,9 @@ def inspect_dataset(dataset: TaggedDataset) -> dict[str, Any]:
         warnings.append(
             f"{len(missing)} of {len(records)} photos are missing: {first_few(missing)}."
         )
+    truth = dataset.truth
+    if truth and (unboxed := sum(r["tags"] != truth[r["image_id"]].tags for r in records)):
+        warnings.append(f"{unboxed} photos have a tag without a true box, which cannot be scored.")
     return {
         "images": len(records),
         "classes": counts,

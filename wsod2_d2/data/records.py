@@ -1,6 +1,7 @@
 """The one form that every reader produces."""
 
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -23,8 +24,29 @@ def folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    negatives: tuple[str, ...] = ()  # folder or tag names that mean "no object"
-    keep: tuple[str, ...] = ()  # names such as "background" that really are classes
+    """The user's answers where a source can be read in two ways. See config/data_keys.py."""
+
+    negatives: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    photo_column: str = ""
+    tag_columns: tuple[str, ...] = ()
+    class_columns: tuple[str, ...] = ()
+    ignore_columns: tuple[str, ...] = ()
+    absent_if: tuple[str, ...] = ()
+    tag_separator: str = ""
+    class_level: int = 0
+    tags_only: bool = False
+
+    @property
+    def column_names(self) -> set[str]:
+        conditions = (condition.partition("=")[0] for condition in self.absent_if)
+        named = (*self.tag_columns, *self.class_columns, *self.ignore_columns, *conditions)
+        return {self.photo_column, *named} - {""}
+
+    @property
+    def names(self) -> set[str]:
+        """The values that are mistakes if the data has nothing of that name."""
+        return {*self.negatives, *self.column_names}
 
 
 @dataclass(frozen=True)
@@ -56,9 +78,11 @@ class TaggedDataset:
     name: str
     classes: list[str]
     records: list[Record]
-    truth: dict[Any, TrueBoxes]  # by image id; empty where the source has no boxes
+    # By image id, for every record or for none. A photo may have a tag and no box for it.
+    truth: Mapping[Any, TrueBoxes]
     ap_rule: ApRule = "area"
     warnings: tuple[str, ...] = ()  # what the reader had to assume
+    matched: frozenset[str] = frozenset()  # those of `ReadOptions.names` that the source has
 
     def with_classes(self, classes: list[str]) -> "TaggedDataset":
         """Renumbered to `classes`, by name. Tags and boxes of other classes are dropped."""

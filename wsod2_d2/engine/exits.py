@@ -1,7 +1,6 @@
 """How a command's process ends: with a line of text, for all that is not a fault of ours."""
 
 import contextlib
-import errno
 import logging
 import signal
 import sys
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 
 from detectron2.utils import comm
 
-from wsod2_d2.errors import UserError
+from wsod2_d2.errors import CacheFull, UserError, is_full_disk
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
@@ -22,19 +21,19 @@ class _ReportedElsewhere(logging.Filter):
         return not record.exc_info
 
 
-def _is_full_disk(error: object) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
 def _report_thread(failure: threading.ExceptHookArgs) -> None:
     """TensorBoard's thread hands its error on to the trainer."""
-    if not _is_full_disk(failure.exc_value):
+    if not is_full_disk(failure.exc_value):
         threading.__excepthook__(failure)
 
 
 @contextlib.contextmanager
-def as_command() -> Iterator[None]:
-    """Log to the terminal, and end a user's mistake or an interruption with a line of text."""
+def as_command(*, resumes: bool = True) -> Iterator[None]:
+    """Log to the terminal, and end a user's mistake or an interruption with a line of text.
+
+    `resumes` says whether the command has --resume.
+    """
+    advice = " Nothing saved is lost: go on with --resume." if resumes else ""
     package = logging.getLogger("wsod2_d2")
     package.setLevel(logging.INFO if comm.is_main_process() else logging.WARNING)
     package.handlers, package.propagate = [logging.StreamHandler()], False
@@ -45,12 +44,19 @@ def as_command() -> Iterator[None]:
         yield
     except UserError as error:
         sys.exit(f"error: {error}")
+    except CacheFull as error:
+        # From a loader's worker, the folder comes at the end of a traceback.
+        folder = str(error).rpartition(f"{CacheFull.__name__}: ")[2].strip()
+        sys.exit(
+            f"error: the disk is full where the cache is, in {folder}. Make room, as with "
+            f"`wsod2 cache --clear`, or move it with WSOD2_CACHE or WSOD.CACHE_DIR.{advice}"
+        )
     except OSError as error:
-        if _is_full_disk(error):
-            sys.exit("error: the disk is full. Nothing saved is lost: make room, then --resume.")
+        if is_full_disk(error):
+            sys.exit(f"error: the disk is full. Make room.{advice}")
         if error.filename:
             sys.exit(f"error: {error.filename}: {error.strerror}")
         raise
     except KeyboardInterrupt:
-        print("Stopped. Training goes on from here with --resume.", file=sys.stderr)
+        print(f"Stopped.{advice}", file=sys.stderr)
         sys.exit(INTERRUPTED)

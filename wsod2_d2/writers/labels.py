@@ -1,9 +1,9 @@
 """Boxes written as a data set of its own, for a labelling tool or a supervised trainer."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,17 +13,18 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from wsod2_d2.data.files import file_stem, write_json
+from wsod2_d2.data.files import write_json
 from wsod2_d2.data.images import Photo
-from wsod2_d2.data.listing import stem
 from wsod2_d2.data.readers.voc import CORNERS
 from wsod2_d2.data.records import Record, folded
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import clip, to_pixels
 from wsod2_d2.progress import progress
 from wsod2_d2.structures import Detections
+from wsod2_d2.writers.names import distinct_names
 
 LabelFormat = Literal["coco", "voc", "yolo"]
+_ORIGINALS = "originals.json"
 
 
 class _Labelled(NamedTuple):
@@ -35,6 +36,9 @@ class _Labelled(NamedTuple):
     scores: list[float]
 
 
+_BySplit = dict[str, list[_Labelled]]
+
+
 def write_labels(
     format: LabelFormat,
     out: Path,
@@ -42,24 +46,34 @@ def write_labels(
     classes: Sequence[str],
     found: Sequence[Detections],
 ) -> Path:
-    """Write the labels with upright JPEG copies of the photos. `load_dataset` reads the result."""
+    """Write the labels with upright JPEG copies of the photos. `load_dataset` reads the result.
+
+    Records that differ in `split` stay in different splits.
+    """
     check_destination(format, out, records, classes)
     layout = _LAYOUTS[format]
+    # Datumaro takes a VOC list with _ in its name for a class's.
+    splits = [re.sub(r"[\W_]+", "-", record.get("split", "")) for record in records]
+    if len(set(splits)) == 1:
+        splits = [layout.lone_split] * len(splits)
+    # YOLO's labels lie beside classes.txt.
+    names = distinct_names([record["file_name"] for record in records], taken=["classes"])
     out.mkdir(parents=True, exist_ok=True)
     # Aside first, so that a failure leaves nothing that would block the next attempt.
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as temporary:
-        staging = Path(temporary)
-        (staging / layout.photos).mkdir(parents=True)
-        photos = []
-        rows = zip(records, distinct_names(records), found, strict=True)
-        for record, name, objects in progress(rows, "Writing labels", len(records)):
-            photo = Photo(record["file_name"])
-            _copy_upright(photo, staging / layout.photos / f"{name}.jpg")
+        staging, originals = Path(temporary), {}
+        photos: _BySplit = {split: [] for split in splits}
+        rows = zip(records, splits, names, found, strict=True)
+        for record, split, name, objects in progress(rows, "Writing labels", len(records)):
+            photo, copy = Photo(record["file_name"]), f"{layout.photos.format(split)}/{name}.jpg"
+            _copy_upright(photo, staging / copy)
+            originals[copy] = record["file_name"]
             boxes = clip(objects.boxes.astype(np.float64).reshape(-1, 4), photo.size)
             labels, scores = objects.classes.tolist(), objects.scores.tolist()
-            photos.append(_Labelled(name, *photo.size, boxes, labels, scores))
+            photos[split].append(_Labelled(name, *photo.size, boxes, labels, scores))
         layout.write(staging, photos, classes)
-        for name in layout.names:
+        write_json(staging / _ORIGINALS, {"format": 1, "originals": originals})
+        for name in (*layout.names, _ORIGINALS):
             (staging / name).rename(out / name)
     return out / layout.entry
 
@@ -72,7 +86,7 @@ def check_destination(
         raise UserError(f"Unknown label format {format!r}. Choose from {', '.join(_LAYOUTS)}.")
     if out.is_file():
         raise UserError(f"{out} is a file. Choose a new folder for the labels.")
-    for name in _LAYOUTS[format].names:
+    for name in (*_LAYOUTS[format].names, _ORIGINALS):
         if os.path.lexists(out / name):
             raise UserError(f"{out / name} already exists. Choose a new folder for the labels.")
     target = out.resolve()
@@ -84,22 +98,9 @@ def check_destination(
             raise UserError(f"{out} is among the photos in {folder}. Choose a folder outside it.")
 
 
-def distinct_names(records: Sequence[Record]) -> list[str]:
-    """Each photo's own stem, numbered where a disk that ignores case would find two the same."""
-    names, taken = [], {"classes"}  # YOLO's labels lie beside classes.txt
-    repeats: Counter[str] = Counter()
-    for record in records:
-        name = own = file_stem(stem(record["file_name"]))
-        while folded(name) in taken:
-            repeats[own] += 1
-            name = f"{own}-{repeats[own] + 1}"
-        taken.add(folded(name))
-        names.append(name)
-    return names
-
-
 def _copy_upright(photo: Photo, target: Path) -> None:
     """Tools disagree about EXIF, 16 bits and CMYK, so only a plain JPEG is copied as it is."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     if photo.path and photo.is_plain_jpeg:
         shutil.copyfile(photo.path, target)
     else:
@@ -111,7 +112,12 @@ def _write_lines(path: Path, lines: Sequence[str]) -> None:
     path.write_bytes("".join(f"{line}\n" for line in lines).encode())
 
 
-def _write_coco(root: Path, photos: list[_Labelled], classes: Sequence[str]) -> None:
+def _write_coco(root: Path, splits: _BySplit, classes: Sequence[str]) -> None:
+    for split, photos in splits.items():
+        write_json(root / "annotations" / f"instances_{split}.json", _coco(photos, classes))
+
+
+def _coco(photos: list[_Labelled], classes: Sequence[str]) -> dict[str, object]:
     images, annotations = [], []
     for image_id, photo in enumerate(photos, 1):
         size = {"height": photo.height, "width": photo.width}
@@ -129,18 +135,21 @@ def _write_coco(root: Path, photos: list[_Labelled], classes: Sequence[str]) -> 
                     "score": score,
                 }
             )
-    content = {
+    return {
         "info": {"description": "Boxes found by a model that was trained on image tags"},
         "licenses": [],
         "categories": [{"id": number, "name": name} for number, name in enumerate(classes, 1)],
         "images": images,
         "annotations": [{"id": number, **item} for number, item in enumerate(annotations, 1)],
     }
-    write_json(root / "annotations.json", content)
 
 
-def _write_voc(root: Path, photos: list[_Labelled], classes: Sequence[str]) -> None:
-    for photo in photos:
+def _write_voc(root: Path, splits: _BySplit, classes: Sequence[str]) -> None:
+    # Without it, Datumaro knows only VOC's own twenty classes.
+    write_json(root / "dataset_meta.json", {"labels": list(classes)})
+    for split, photos in splits.items():
+        _write_lines(root / "ImageSets" / "Main" / f"{split}.txt", [x.name for x in photos])
+    for photo in (photo for photos in splits.values() for photo in photos):
         note = ElementTree.Element("annotation")
         _add(note, None, folder="JPEGImages", filename=f"{photo.name}.jpg")
         _add(note, "size", width=photo.width, height=photo.height, depth=3)
@@ -155,7 +164,6 @@ def _write_voc(root: Path, photos: list[_Labelled], classes: Sequence[str]) -> N
         ElementTree.indent(note)
         text = ElementTree.tostring(note, encoding="unicode")
         _write_lines(root / "Annotations" / f"{photo.name}.xml", [text])
-    _write_lines(root / "ImageSets" / "Main" / "trainval.txt", [photo.name for photo in photos])
 
 
 def _add(parent: ElementTree.Element, tag: str | None, **fields: object) -> ElementTree.Element:
@@ -166,29 +174,34 @@ def _add(parent: ElementTree.Element, tag: str | None, **fields: object) -> Elem
     return element
 
 
-def _write_yolo(root: Path, photos: list[_Labelled], classes: Sequence[str]) -> None:
-    folder = root / "labels" / "train"
-    for photo in photos:
-        low, high = np.hsplit(photo.boxes / ((photo.width, photo.height) * 2), 2)
-        rows = zip(photo.classes, np.hstack([(low + high) / 2, high - low]), strict=True)
-        lines = [" ".join([str(label), *(f"{x:.6f}" for x in row)]) for label, row in rows]
-        _write_lines(folder / f"{photo.name}.txt", lines)
-    _write_lines(folder / "classes.txt", classes)  # for labelling tools
-    # Trainers insist on a val entry.
-    config = {"train": "images/train", "val": "images/train", "nc": len(classes)}
-    text = yaml.safe_dump({**config, "names": list(classes)}, allow_unicode=True, sort_keys=False)
+def _write_yolo(root: Path, splits: _BySplit, classes: Sequence[str]) -> None:
+    for split, photos in splits.items():
+        folder = root / "labels" / split
+        for photo in photos:
+            low, high = np.hsplit(photo.boxes / ((photo.width, photo.height) * 2), 2)
+            rows = zip(photo.classes, np.hstack([(low + high) / 2, high - low]), strict=True)
+            lines = [" ".join([str(label), *(f"{x:.6f}" for x in row)]) for label, row in rows]
+            _write_lines(folder / f"{photo.name}.txt", lines)
+        _write_lines(folder / "classes.txt", classes)  # for labelling tools
+    folders = {split: f"images/{split}" for split in splits}
+    # Trainers insist on both.
+    required = dict.fromkeys(("train", "val"), next(iter(folders.values())))
+    config = required | folders | {"nc": len(classes), "names": list(classes)}
+    text = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
     _write_lines(root / "data.yaml", [text.rstrip()])
 
 
 class _Layout(NamedTuple):
-    write: Callable[[Path, list[_Labelled], Sequence[str]], None]
-    photos: str
+    write: Callable[[Path, _BySplit, Sequence[str]], None]
+    photos: str  # a split's folder of photos
     names: tuple[str, ...]  # all that it puts into the folder
-    entry: str  # what a reader is given
+    entry: str = ""  # what a reader is given
+    lone_split: str = "train"
 
 
+_VOC_NAMES = ("JPEGImages", "Annotations", "ImageSets", "dataset_meta.json")
 _LAYOUTS = {
-    "coco": _Layout(_write_coco, "images", ("images", "annotations.json"), "annotations.json"),
-    "voc": _Layout(_write_voc, "JPEGImages", ("JPEGImages", "Annotations", "ImageSets"), ""),
-    "yolo": _Layout(_write_yolo, "images/train", ("images", "labels", "data.yaml"), "data.yaml"),
+    "coco": _Layout(_write_coco, "images/{}", ("images", "annotations")),
+    "voc": _Layout(_write_voc, "JPEGImages", _VOC_NAMES, lone_split="trainval"),
+    "yolo": _Layout(_write_yolo, "images/{}", ("images", "labels", "data.yaml"), "data.yaml"),
 }

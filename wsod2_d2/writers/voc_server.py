@@ -11,12 +11,18 @@ from wsod2_d2.structures import Detections
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]')  # in a file name on some system, and the escape
 
 
+def server_files(folder: Path, classes: Sequence[str]) -> list[Path]:
+    """comp4 is the track that allows outside training data, such as a pretrained backbone's."""
+    names = (_UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) for name in classes)
+    return [folder / f"comp4_det_test_{name}.txt" for name in names]
+
+
 def write_server_files(
     folder: Path, dataset: TaggedDataset, classes: Sequence[str], found: Sequence[Detections]
 ) -> list[Path]:
-    """One comp3_det_test_<class>.txt a class, of lines `image score x1 y1 x2 y2`."""
-    paths = []
-    for label, name in enumerate(classes):
+    """One file a class, of lines `image score x1 y1 x2 y2`."""
+    paths = server_files(folder, classes)
+    for label, path in enumerate(paths):
         lines = []
         for record, detections in zip(dataset.records, found, strict=True):
             own = detections.classes == label
@@ -26,7 +32,5 @@ def write_server_files(
                 f"{record['image_id']} {score!r} {x1 + 1:.3f} {y1 + 1:.3f} {x2:.3f} {y2:.3f}\n"
                 for (x1, y1, x2, y2), score in zip(boxes, scores, strict=True)
             ]
-        escaped = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
-        paths.append(folder / f"comp3_det_test_{escaped}.txt")
-        write_text(paths[-1], "".join(lines))
+        write_text(path, "".join(lines))
     return paths

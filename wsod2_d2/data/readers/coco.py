@@ -6,13 +6,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wsod2_d2.data.finding import locate, read_text, subfolders
-from wsod2_d2.data.listing import ListedPhoto, Listing, Mark, real_box
+from wsod2_d2.data.finding import read_text
+from wsod2_d2.data.listing import ListedPhoto, Listing, Mark, real_box, stated_frame
+from wsod2_d2.data.locating import locate
 from wsod2_d2.errors import UserError
 
 
-def read_coco(path: Path, photos_folder: Path | None = None) -> Listing:
-    content = _parsed(path)
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path), object_hook=_without_outlines)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON ({error})") from None
+
+
+def is_coco(content: Any) -> bool:
+    return isinstance(content, dict) and "images" in content
+
+
+def read_coco(path: Path, content: Any = None, photos_folder: Path | None = None) -> Listing:
+    """`content` is the file's, if it has been read."""
+    content = content or read_json(path)
+    for section, default in (("images", None), ("categories", None), ("annotations", [])):
+        found = content.get(section, default) if isinstance(content, dict) else None
+        if not isinstance(found, list):
+            raise UserError(f'{path}: not COCO annotations, for it has no list of "{section}".')
     categories = _by_id(path, content, "categories", "name")
     images = _by_id(path, content, "images", "file_name")
     marks: dict[int | str, list[Mark]] = {image_id: [] for image_id in images}
@@ -28,24 +45,13 @@ def read_coco(path: Path, photos_folder: Path | None = None) -> Listing:
             is_crowd = item.get("iscrowd") in (1, "1", "true")
             marks[image_id].append(Mark(categories[category_id], box, is_crowd))
     names = list(images.values())
-    if photos_folder:
-        paths = [str(photos_folder / name) for name in names]
-    else:
-        paths = locate(path, names, _folders_near(path))
-    photos = zip(paths, marks.values(), images, strict=True)
+    paths = [str(photos_folder / n) for n in names] if photos_folder else locate(path, names)
+    frames = {
+        _id(image["id"]): stated_frame(image.get("height"), image.get("width"))
+        for image in content["images"]
+    }
+    photos = zip(paths, marks.values(), images, frames.values(), strict=True)
     return Listing([ListedPhoto(*photo) for photo in photos], "coco")
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(path), object_hook=_without_outlines)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: not valid JSON ({error})") from None
-    for section, default in (("images", None), ("categories", None), ("annotations", [])):
-        found = content.get(section, default) if isinstance(content, dict) else None
-        if not isinstance(found, list):
-            raise UserError(f'{path}: not COCO annotations, for it has no list of "{section}".')
-    return content
 
 
 def _without_outlines(item: dict[str, Any]) -> dict[str, Any]:
@@ -81,10 +87,3 @@ def _item_errors(path: Path, section: str, index: int) -> Iterator[None]:
         raise UserError(f"{path}, {section}[{index}]: {error} is missing") from None
     except (ValueError, TypeError, OverflowError) as error:
         raise UserError(f"{path}, {section}[{index}]: {error}") from None
-
-
-def _folders_near(path: Path) -> list[Path]:
-    homes = [path.parent]
-    if "annot" in path.parent.name.lower():
-        homes.append(path.parent.parent)
-    return [f for home in homes for f in (home, *subfolders(home), *subfolders(home / "images"))]

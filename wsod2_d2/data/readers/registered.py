@@ -6,7 +6,7 @@ from pathlib import Path
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from wsod2_d2.data.listing import Box, ListedPhoto, Listing, Mark, real_box
+from wsod2_d2.data.listing import Box, ListedPhoto, Listing, Mark, real_box, stated_frame
 from wsod2_d2.data.readers.voc import read_voc_split
 from wsod2_d2.data.records import Record, is_ignored
 from wsod2_d2.errors import UserError
@@ -41,7 +41,8 @@ def _photo(name: str, index: int, item: Record, classes: list[str]) -> ListedPho
             Mark(named(thing["category_id"]), _box(thing), is_ignored(thing))
             for thing in item.get("annotations", ())
         ]
-        return ListedPhoto(str(item["file_name"]), marks, item.get("image_id", index))
+        frame = stated_frame(item.get("height"), item.get("width"))
+        return ListedPhoto(str(item["file_name"]), marks, item.get("image_id", index), frame)
     except KeyError as error:
         raise UserError(f"{name}, record {index}: {error} is missing") from None
     except (ValueError, TypeError) as error:

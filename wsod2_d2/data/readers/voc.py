@@ -2,22 +2,26 @@
 
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from wsod2_d2.data.finding import (
-    PhotoFinder,
-    as_path,
-    contents,
-    files_under,
-    is_photo,
-    lines_of,
-    photos_under,
-    suffix,
+from wsod2_d2.data.finding import PhotoFinder, as_path, contents, is_photo, lines_of, suffix
+from wsod2_d2.data.listing import (
+    Box,
+    Frame,
+    ListedPhoto,
+    Listing,
+    Mark,
+    first_few,
+    real_box,
+    stated_frame,
 )
-from wsod2_d2.data.listing import Box, ListedPhoto, Listing, Mark, Splits, first_few, real_box
+from wsod2_d2.data.locating import locate
+from wsod2_d2.data.splits import Splits, by_split
+from wsod2_d2.data.tree import Tree
 from wsod2_d2.errors import UserError
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -36,12 +40,9 @@ def voc_box(corners: Sequence[str]) -> Box | None:
 def voc_splits(root: Path) -> Splits:
     lists = [Path(p) for p in contents(root / "ImageSets" / "Main")[1] if suffix(p) == ".txt"]
     names = {path.stem for path in lists}
-    return {
-        path.stem: functools.partial(read_voc_split, root, path)
-        for path in lists
-        # cat_train.txt and its like list the whole of train again, for classifiers.
-        if "_" not in path.stem or path.stem.rpartition("_")[2] not in names
-    }
+    # cat_train.txt and its like list the whole of train again, for classifiers.
+    own = [path for path in lists if not any(path.stem.endswith(f"_{name}") for name in names)]
+    return by_split({path.stem: functools.partial(read_voc_split, root, path) for path in own})
 
 
 def read_voc_split(root: Path, split_file: Path) -> Listing:
@@ -52,6 +53,14 @@ def read_voc_split(root: Path, split_file: Path) -> Listing:
     # VOC 2012's test set comes with XML for a few photos only, and those serve other tasks.
     is_2012_test = split_file.stem == "test" and root.resolve().name == "VOC2012"
     present = [os.path.isfile(path) for path in notes]
+    # CVAT's library writes no XML for a photo without boxes, and puts tags in the class lists.
+    if (root / "labelmap.txt").is_file():
+        written_notes = [x if there else None for x, there in zip(notes, present, strict=True)]
+        listing = _listing(root, paths, written_notes, ids)
+        tags = _class_lists(split_file)
+        for photo in listing.photos:
+            photo.marks.extend(tags[photo.image_id])
+        return listing
     if split_file.stem == "test" and not (all(present) if is_2012_test else any(present)):
         return Listing([ListedPhoto(path, [], i) for path, i in zip(paths, ids, strict=True)])
     if absent := [path for path, there in zip(notes, present, strict=True) if not there]:
@@ -61,14 +70,35 @@ def read_voc_split(root: Path, split_file: Path) -> Listing:
     return _listing(root, paths, notes, ids)
 
 
-def read_xml_folder(notes_folder: Path, photos_folder: Path) -> Listing:
+def _class_lists(split_file: Path) -> dict[str, list[Mark]]:
+    """Each photo's tags, from lines such as `000005  1` in cat_train.txt."""
+    tags, ending = defaultdict(list), f"_{split_file.name}"
+    for path in contents(split_file.parent)[1]:
+        if path.endswith(ending):
+            for _, line in lines_of(path):
+                if line.endswith(" 1"):
+                    mark = Mark(os.path.basename(path).removesuffix(ending))
+                    tags[line.removesuffix(" 1").strip()].append(mark)
+    return tags
+
+
+def read_xml_folder(tree: Tree) -> Listing:
     """Each photo goes with the XML file of its own name, whatever <filename> says."""
-    notes = [path for path in files_under(notes_folder) if suffix(path) == ".xml"]
-    names = [os.path.splitext(os.path.relpath(path, notes_folder))[0] for path in notes]
-    paths = _photos(photos_folder, names)
-    listing = _listing(notes_folder.parent, paths, notes, [None] * len(notes))
+    notes = [path for path in tree.others if suffix(path) == ".xml"]
+    names = [os.path.splitext(tree.relative(path))[0] for path in notes]
+    # Beside the photos, or in a folder of their own, which `locate` sees past.
+    found = locate(tree.root / "annotations", names)
+    paths = [path if is_photo(path) else f"{path}.jpg" for path in found]
+    listing = _listing(tree.root, paths, notes, [None] * len(notes))
     described = {os.path.splitext(path)[0] for path in paths}
-    bare = [p for p in photos_under(photos_folder) if os.path.splitext(p)[0] not in described]
+    is_beside = not described.isdisjoint(os.path.splitext(path)[0] for path in notes)
+    folders = {os.path.dirname(path) for path in paths}
+    bare = [
+        path
+        for path in tree.photos
+        if os.path.splitext(path)[0] not in described
+        and (is_beside or os.path.dirname(path) in folders)
+    ]
     if bare:
         listing.photos.extend(ListedPhoto(path, []) for path in bare)
         listing.warnings.append(
@@ -82,29 +112,33 @@ def _photos(folder: Path, names: list[str]) -> list[str]:
     return [finder.find(folder, name) or os.path.join(folder, f"{name}.jpg") for name in names]
 
 
-def _listing(root: Path, paths: list[str], notes: list[str], ids: Sequence[str | None]) -> Listing:
+def _listing(
+    root: Path, paths: list[str], notes: Sequence[str | None], ids: Sequence[str | None]
+) -> Listing:
     photos, origins = [], set()
     for path, note, image_id in zip(paths, notes, ids, strict=True):
-        marks, origin = _read_annotation(note)
-        photos.append(ListedPhoto(path, marks, image_id))
+        marks, frame, origin = _read_annotation(note) if note else ([], None, ("", ""))
+        photos.append(ListedPhoto(path, marks, image_id, frame))
         origins.add(origin)
     is_2007 = root.resolve().name == "VOC2007" or origins == {("VOC2007", "The VOC2007 Database")}
     return Listing(photos, "11-point" if is_2007 else "area")
 
 
-def _read_annotation(path: str) -> tuple[list[Mark], tuple[str, str]]:
-    """The objects, and the folder and database that the file says it is from."""
+def _read_annotation(path: str) -> tuple[list[Mark], Frame | None, tuple[str, str]]:
+    """The objects, the stated size, and the folder and database that the file says it is from."""
     try:
-        root = _parse(path)
+        root = parse_xml(path)
         if root.tag != "annotation":
             raise ValueError(f"it begins with <{root.tag}>, not <annotation>")
         marks = [_read_object(item) for item in root.findall("object")]
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise UserError(f"{path}: not a VOC annotation ({error})") from None
-    return marks, (_text(root, "folder"), _text(root.find("source"), "database"))
+    size = root.find("size")
+    frame = stated_frame(_text(size, "height"), _text(size, "width"))
+    return marks, frame, (_text(root, "folder"), _text(root.find("source"), "database"))
 
 
-def _parse(path: str) -> Element:
+def parse_xml(path: str) -> Element:
     """With plain, lower-case tags. ElementTree's own parser cannot be told to refuse entities."""
 
     def refuse(*_: object) -> None:

@@ -1,0 +1,331 @@
+"""Folders and tables that are easy to misread: each has one right reading, or is asked about."""
+
+import json
+import os
+import runpy
+
+import openpyxl
+import pytest
+from data.sources import photo, put, xml
+
+from wsod2_d2.cli.parser import main
+from wsod2_d2.data.catalog import held_out_split, load_dataset
+from wsod2_d2.data.records import ReadOptions
+from wsod2_d2.errors import UserError
+
+BOX = " .5 .5 .4 .4\n"
+
+
+def write(root, photos, files):
+    for index, name in enumerate(photos.split()):
+        photo(root / name, (20 + index, 40))
+    for name, text in files.items():
+        put(root / name, text)
+
+
+def read(root, data="", **options):
+    """As "path:tag+tag path:", for every photo."""
+    dataset = load_dataset(f"{root}{data}", ReadOptions(**options))
+    return " ".join(
+        sorted(
+            f"{os.path.relpath(r['file_name'], root)}:"
+            + "+".join(dataset.classes[tag] for tag in r["tags"])
+            for r in dataset.records
+        )
+    )
+
+
+def test_the_shared_cases(shared, tmp_path, monkeypatch, capsys):
+    exports = runpy.run_path(str(shared / "samples/exports.py"))
+    for name, case in exports["CASES"].items():
+        exports["write"](case, tmp_path / name)
+        monkeypatch.chdir(tmp_path / name)
+        try:
+            main(["inspect", case.data, "--json", *case.options])
+        except SystemExit as stop:
+            assert case.ask and case.ask in str(stop), name
+            continue
+        found = json.loads(capsys.readouterr().out)
+        assert (found["classes"], found["problems"]) == (case.classes, []), name
+        if case.photo:
+            assert any(case.photo in r["file_name"] for r in load_dataset(case.data).records), name
+
+
+# The photos, the other files, and what the folder reads as.
+FOLDERS = {
+    "a table outranks folders": (
+        "x/a.jpg y/b.jpg",
+        {"tags.csv": "file,tags\na.jpg,cat\nb.jpg,dog"},
+        "x/a.jpg:cat y/b.jpg:dog",
+    ),
+    "from any depth": (
+        "x/a.jpg y/b.jpg",
+        {"meta/tags.csv": "file,tags\n../x/a.jpg,cat\n../y/b.jpg,dog"},
+        "x/a.jpg:cat y/b.jpg:dog",
+    ),
+    "and corrects them": (
+        "cat/a.jpg cat/b.jpg dog/c.jpg",
+        {"tags.csv": "file,tag\na.jpg,cat\na.jpg,cow\nb.jpg,dog\nc.jpg,dog"},
+        "cat/a.jpg:cat+cow cat/b.jpg:dog dog/c.jpg:dog",
+    ),
+    "files that name no photo do not": (
+        "cat/0.jpg dog/1.jpg",
+        {"classes.csv": "id,class\n0,cat\n1,dog", "info.json": '{"logo": "x.png"}'},
+        "cat/0.jpg:cat dog/1.jpg:dog",
+    ),
+    "nor does a sample submission": (
+        "train/cat/a.jpg train/dog/b.jpg test/c.jpg",
+        {"sample_submission.csv": "file,species\nc.jpg,cat"},
+        "train/cat/a.jpg:cat train/dog/b.jpg:dog",
+    ),
+    "a table for each split": (
+        "TrainImages/1.jpg TestImages/1.jpg",
+        {"train.csv": "id,label\n1.jpg,cat", "test.csv": "id,label\n1.jpg,dog"},
+        "TrainImages/1.jpg:cat",
+    ),
+    "one table keeps split folders apart": (
+        "train/a.jpg test/b.jpg",
+        {"all.csv": "path,label\ntrain/a.jpg,cat\ntest/b.jpg,dog"},
+        "train/a.jpg:cat",
+    ),
+    "an archive's own folder": (
+        "pets/seg_train/seg_train/cat/a.jpg pets/seg_train/seg_train/dog/b.jpg pets/seg_test/c.jpg",
+        {},
+        "pets/seg_train/seg_train/cat/a.jpg:cat pets/seg_train/seg_train/dog/b.jpg:dog",
+    ),
+    "classes that sound like splits": (
+        "bullet_train/a.jpg test_tube/b.jpg car/c.jpg cup/d.jpg van/e.jpg",
+        {},
+        "bullet_train/a.jpg:bullet_train car/c.jpg:car cup/d.jpg:cup test_tube/b.jpg:test_tube "
+        "van/e.jpg:van",
+    ),
+    "Roboflow's tags": (
+        "train/a.jpg train/b.jpg valid/c.jpg",
+        {
+            "train/_classes.csv": "filename, cat, dog\na.jpg, 1, 1\nb.jpg, 0, 1",
+            "valid/_classes.csv": "filename, cat, dog\nc.jpg, 1, 0",
+            "README.roboflow.txt": "Pets - v1",
+        },
+        "train/a.jpg:cat+dog train/b.jpg:dog",
+    ),
+    "Roboflow's Darknet": (
+        "train/a.jpg valid/b.jpg",
+        {"train/_darknet.labels": "cat\ndog", "train/a.txt": "1" + BOX},
+        "train/a.jpg:dog",
+    ),
+    "Hugging Face's objects": (
+        "train/a.jpg",
+        {
+            "train/metadata.jsonl": '{"file_name": "a.jpg", '
+            '"objects": {"bbox": [[1, 2, 3, 4]], "categories": ["cat"]}}'
+        },
+        "train/a.jpg:cat",
+    ),
+    "Label Studio's YOLO": (
+        "images/a.jpg images/b.jpg",
+        {"classes.txt": "cat\ndog", "labels/A.TXT": "1" + BOX, "notes.json": '{"categories": []}'},
+        "images/a.jpg:dog images/b.jpg:",
+    ),
+    "Label Studio's tasks, beside the photos that were uploaded": (
+        "pets/a.jpg pets/b.jpg",
+        {
+            "export.json": json.dumps(
+                [
+                    {"data": {"image": f"/data/upload/4/1f3a9c2{i}-{name}.jpg"}, "annotations": own}
+                    for i, (name, own) in enumerate(
+                        {"a": [{"result": [{"value": {"choices": ["cat"]}}]}], "b": []}.items()
+                    )
+                ]
+            )
+        },
+        "pets/a.jpg:cat pets/b.jpg:",
+    ),
+    "FiftyOne's classifications": (
+        "data/a.jpg data/b.jpg",
+        {"labels.json": '{"classes": ["cat", "dog"], "labels": {"a": [1, 0], "b": null}}'},
+        "data/a.jpg:cat+dog data/b.jpg:",
+    ),
+    "FiftyOne's VOC": (
+        "data/a.jpg",
+        {"labels/a.xml": xml([("cat", (1, 1, 9, 9))])},
+        "data/a.jpg:cat",
+    ),
+    "CVAT's XML": (
+        "images/Train/a.jpg images/Test/a.jpg",
+        {
+            "annotations.xml": '<annotations><image name="a.jpg" subset="Train"><tag label="cat"/>'
+            '</image><image name="a.jpg" subset="Test"><tag label="dog"/></image></annotations>'
+        },
+        "images/Train/a.jpg:cat",
+    ),
+    "folders in two columns": (
+        "n/c1/1.jpg n/c2/1.jpg s/c1/1.jpg",
+        {"t.csv": "Site,Camera,File,Species\nn,c1,1.jpg,cat\nn,c2,1.jpg,\ns,c1,1.jpg,dog"},
+        "n/c1/1.jpg:cat n/c2/1.jpg: s/c1/1.jpg:dog",
+    ),
+    "a missing camera's tags go to no other": (
+        "A/1.jpg",
+        {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,1.jpg,dog"},
+        "1.jpg:dog A/1.jpg:cat",
+    ),
+    "nor do they by dropping its folder": (
+        "A/1.jpg more.jpg",
+        {"t.csv": "File,Species\nB/1.jpg,dog"},
+        "B/1.jpg:dog",
+    ),
+    "paths from another computer": (
+        "pets/x/a.jpg pets/y/a.jpg",
+        {"t.csv": "file,tags\nD:\\me\\old\\x\\a.jpg,cat\nD:\\me\\old\\y\\a.jpg,dog"},
+        "pets/x/a.jpg:cat pets/y/a.jpg:dog",
+    ),
+    "a split column over one folder": (
+        "train/a.jpg train/b.jpg",
+        {"t.csv": "file,tags,set\na.jpg,cat,train\nb.jpg,dog,valid"},
+        "train/a.jpg:cat",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_folders(name, tmp_path):
+    photos, files, expected = FOLDERS[name]
+    write(tmp_path, photos, files)
+    assert read(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("photos", "files", "message"),
+    [
+        ("train_images/a.jpg test_images/b.jpg", {}, "nothing tags a.jpg"),
+        ("A/1.jpg A/2.jpg B/1.jpg", {"t.csv": "file,tag\n1.jpg,x\n2.jpg,y"}, "1.jpg could be in"),
+        ("x/a.jpg y/b.jpg", {f"{d}/t.csv": "file,tag\na.jpg,x" for d in "xy"}, "x/t.csv, .*y/t"),
+        ("x/a.jpg y/b.jpg y/c.jpg", {"t.csv": "file,tag\na.jpg,x"}, "leaves out most photos"),
+        ("x/a.jpg y/b.jpg", {"export.json": ""}, "export.json: not valid JSON"),
+        ("fire/a.jpg no_fire/b.jpg", {}, "is 'no_fire' a class"),
+        ("yes/a.jpg no/b.jpg", {}, "is 'no' a class"),
+        ("cat/a.jpg _unlabeled/b.jpg", {}, "is '_unlabeled' a class"),
+    ],
+)
+def test_folders_with_two_readings(photos, files, message, tmp_path):
+    write(tmp_path, photos, files)
+    with pytest.raises(UserError, match=message):
+        read(tmp_path)
+
+
+def test_nested_folders_are_asked_about(tmp_path):
+    write(tmp_path, "n/cat/a.jpg s/dog/b.jpg", {})
+    with pytest.raises(UserError, match="(?s)level 1 reads n, s.*level 2 reads cat, dog"):
+        read(tmp_path)
+    assert read(tmp_path, class_level=1) == "n/cat/a.jpg:n s/dog/b.jpg:s"
+    assert read(tmp_path, class_level=2) == "n/cat/a.jpg:cat s/dog/b.jpg:dog"
+
+
+def test_a_folder_in_no_split_is_named(tmp_path):
+    write(tmp_path, "train/cat/a.jpg Validation_set/cat/b.jpg extra/cat/c.jpg", {})
+    assert "not read: extra" in load_dataset(str(tmp_path)).warnings[0]
+    assert held_out_split(str(tmp_path)) == f"{tmp_path}:val"
+
+
+BOTH = "a.jpg:cat+dog b.jpg:dog"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bild,tags\na.jpg,cat;dog\nb.jpg,dog",
+        "file,tags\na.jpg,['cat' 'dog']\nb.jpg,['dog']",
+        "file,tags\na.jpg,\"('cat', 'dog')\"\nb.jpg,{'dog'}",
+        'file,tags\na.jpg,"[cat, dog]"\nb.jpg,"[""d\\u006fg""]"',
+        "file,pets\na.jpg,\"{'choices': ['cat', 'dog']}\"\nb.jpg,dog",
+        "file,tags,night\na.jpg,cat,1\na.jpg,dog,1\nb.jpg,dog,0",
+        "file,tags,count\na.jpg,cat,3\na.jpg,dog,1\nb.jpg,dog,2",
+    ],
+)
+def test_tables_with_one_reading(text, tmp_path):
+    write(tmp_path, "a.jpg b.jpg", {"t.csv": text})
+    assert read(tmp_path, "/t.csv") == BOTH
+
+
+@pytest.mark.parametrize("name", ["picture", "name", "label", "date", "split"])
+def test_a_class_may_be_called_like_a_header(name, tmp_path):
+    write(tmp_path, "a.jpg b.jpg", {"t.csv": f"file,a,b,{name}\na.jpg,1,0,0\nb.jpg,0,1,1"})
+    assert read(tmp_path, "/t.csv") == f"a.jpg:a b.jpg:b+{name}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "answer"),
+    [
+        (
+            "file,animal,checked\na.jpg,cat;dog,no\nb.jpg,dog,yes",
+            "one of animal, name it with --tag-column",
+            {"tag_columns": ("Animal",)},
+        ),
+        (
+            "file,cat,dog,by\na.jpg,1,1,Ann\nb.jpg,0,1,Bo",
+            "each of by with --ignore-column",
+            {"ignore_columns": ("by",)},
+        ),
+        (
+            "file,cat,dog\na.jpg,2,1\nb.jpg,0,3",
+            "--class-column cat --class-column dog",
+            {"class_columns": ("cat", "dog")},
+        ),
+        (
+            "file,category,cat,dog,cow\na.jpg,in,1,1,0\nb.jpg,out,0,1,0\nc.jpg,in,0,0,0",
+            "--class-column cat",
+            {"ignore_columns": ("category",)},
+        ),
+        (
+            "file,label,ok\na.jpg,cat,1\na.jpg,dog,1\nb.jpg,cat,0\nb.jpg,dog,1",
+            "line 4: ok is '0'",
+            {"absent_if": ("ok=0",)},
+        ),
+        (
+            "file,species,Count\na.jpg,cat;dog,2\nb.jpg,dog,1\nc.jpg,cat,0",
+            "--absent-if Count=0",
+            {"absent_if": ("count=0.0",)},
+        ),
+        (
+            "file,tags\na.jpg,cat dog\nb.jpg,dog\nc.jpg,cat",
+            "'cat dog' one tag or several",
+            {"tag_separator": " "},
+        ),
+        (
+            "file,tags\na.jpg,cat/dog\nb.jpg,dog\nc.jpg,cat",
+            "--tag-separator /",
+            {"tag_separator": "/"},
+        ),
+        (
+            "left,right,tags\na.jpg,x.jpg,cat;dog\nb.jpg,y.jpg,dog",
+            "which of left, right names the photo",
+            {"photo_column": "left"},
+        ),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_tables_with_two_readings_name_the_option(text, message, answer, tmp_path):
+    write(tmp_path, "a.jpg b.jpg", {"t.csv": text})
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, "/t.csv")
+    assert read(tmp_path, "/t.csv", **answer).startswith(BOTH)
+
+
+def test_names_of_several_words_stay_whole(tmp_path):
+    names = ["dog", "hot dog", "brown bear", "black bear"]
+    put(tmp_path / "t.csv", "file,tag\n" + "".join(f"{i}.jpg,{x}\n" for i, x in enumerate(names)))
+    assert load_dataset(str(tmp_path / "t.csv")).classes == sorted(names)
+
+
+def test_a_workbook(tmp_path):
+    write(tmp_path, "1.jpg 2.jpg 3.jpg", {"~$t.xlsx": "open in Excel"})
+    book = openpyxl.Workbook()
+    for row in (["Survey"], [], ["Photo", "Species"], [1, "cat"], [2, None], [3, None]):
+        book.active.append(row)
+    book.active.merge_cells("B4:B5")
+    book.create_sheet("Read me").append(["Ask Ann"])
+    book.save(tmp_path / "t.xlsx")
+    assert read(tmp_path) == "1.jpg:cat 2.jpg:cat 3.jpg:"
+    book.active["B6"] = "=B4"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(UserError, match="B6: the formula has no result"):
+        read(tmp_path)
