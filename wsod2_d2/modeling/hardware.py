@@ -10,6 +10,9 @@ from detectron2.config import CfgNode
 
 from wsod2_d2.errors import UserError
 
+# Checked here, since pip would meet a requirement by replacing the torch under Detectron2.
+_OLDEST_TORCH = "2.6"
+
 
 def uses_onnx_runtime(cfg: CfgNode) -> bool:
     return cfg.WSOD.NETWORK.ONNX_RUNTIME and cfg.MODEL.DEVICE == "cpu"
@@ -30,6 +33,11 @@ def mixed_precision(cfg: CfgNode) -> torch.dtype | None:
 
 def available_device(wanted: str) -> str:
     """`wanted`, or the CPU on a machine with no GPU. A GPU that torch cannot use is an error."""
+    if torch.__version__ < _OLDEST_TORCH:
+        raise UserError(
+            f"This needs torch {_OLDEST_TORCH} or later, not {torch.__version__}. Upgrade it "
+            f"together with Detectron2: conda install -c conda-forge 'pytorch>={_OLDEST_TORCH}'"
+        )
     if not re.fullmatch(r"cpu|cuda(:\d+)?", wanted):
         raise UserError(f"MODEL.DEVICE is {wanted!r}. Choose cuda or cpu.")
     if wanted == "cpu" or torch.cuda.is_available():

@@ -38,9 +38,9 @@ def hub_file(repository: str) -> str:
         if isinstance(cached, str):
             return cached
         return huggingface_hub.hf_hub_download(repository, "model.safetensors")
-    except OSError as error:
+    except Exception as error:  # the hub's HTTP clients share no error type
         raise UserError(
-            f"Could not download {repository} ({type(error).__name__}). Fetch its "
+            f"Could not download {repository} ({type(error).__name__}: {error}).\nFetch its "
             "model.safetensors from huggingface.co, and give the path as WSOD.NETWORK.WEIGHTS."
         ) from None
 
