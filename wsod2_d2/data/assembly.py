@@ -19,10 +19,11 @@ def assemble(name: str, listing: Listing, options: ReadOptions) -> TaggedDataset
         raise UserError(f"{name} lists no photos.")
     classes, spelled = classes_of(name, listing, options)
     number = {spelling: index for spelling, index in spelled.items() if index is not None}
-    ids = _image_ids(name, photos)
+    stems = [stem(photo.path) for photo in photos]
+    ids = _image_ids(name, photos, stems)
     records = []
     # By file name first: folders are what differs between formats.
-    for index in sorted(range(len(photos)), key=lambda i: (stem(photos[i].path), photos[i].path)):
+    for index in sorted(range(len(photos)), key=lambda i: (stems[i], photos[i].path)):
         marks = [mark for mark in photos[index].marks if mark.name in number]
         records.append(
             {
@@ -58,7 +59,7 @@ def _merged(photos: list[ListedPhoto]) -> list[ListedPhoto]:
     return list(merged.values())
 
 
-def _image_ids(name: str, photos: list[ListedPhoto]) -> list[Any]:
+def _image_ids(name: str, photos: list[ListedPhoto], stems: list[str]) -> list[Any]:
     if photos[0].image_id is not None:
         ids = [photo.image_id for photo in photos]
         if repeated := [image_id for image_id, count in Counter(ids).items() if count > 1]:
@@ -66,7 +67,6 @@ def _image_ids(name: str, photos: list[ListedPhoto]) -> list[Any]:
                 f"{name}: photos share the id {first_few(repeated)}. Give each its own."
             )
         return ids
-    stems = [stem(photo.path) for photo in photos]
     if len(set(stems)) == len(stems):
         return stems
     shared = os.path.commonprefix([photo.path for photo in photos]).rfind(os.sep) + 1

@@ -84,4 +84,4 @@ def first_few(names: Iterable[Any], most: int = 5) -> str:
 
 
 def stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
+    return os.path.splitext(path.rpartition(os.sep)[2])[0]

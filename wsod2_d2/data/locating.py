@@ -70,7 +70,7 @@ class _Search:
     def __init__(self, source: Path) -> None:
         self.source, self.finder = source, PhotoFinder()
         home = source.parent
-        is_apart = home.name.lower().startswith(("annotation", "label"))
+        is_apart = "annot" in home.name.lower() or home.name.lower() == "labels"
         self.root = str(home.parent if is_apart else home)
 
     @functools.cached_property
@@ -93,7 +93,8 @@ class _Search:
         yield [folder for folder in self.folders if self._is_plain(folder, 0)]
 
     def _is_plain(self, folder: str, other_parts: int) -> bool:
-        return sum(x.lower() not in PHOTO_FOLDERS for x in self.folders[folder]) <= other_parts
+        parts = Path(os.path.relpath(folder, self.source.parent)).parts
+        return sum(x.lower() not in (*PHOTO_FOLDERS, "..") for x in parts) <= other_parts
 
     def _namesakes(self) -> Iterator[list[str]]:
         """train_labels.csv means train/, though test/ may hold the same names."""
