@@ -168,7 +168,17 @@ FOLDERS = {
         {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,1.jpg,dog"},
         "1.jpg:dog A/1.jpg:cat",
     ),
-    "nor do they by dropping its folder": (
+    "even where no name repeats": (
+        "A/1.jpg A/2.jpg",
+        {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,2.jpg,dog"},
+        "2.jpg:dog A/1.jpg:cat",
+    ),
+    "a folder in a column, and another in the name": (
+        "A/100/1.jpg B/100/1.jpg",
+        {"t.csv": "Folder,File,Species\nA,100/1.jpg,cat\nB,100/1.jpg,dog"},
+        "A/100/1.jpg:cat B/100/1.jpg:dog",
+    ),
+    "a path's own folder is not swapped for another": (
         "A/1.jpg more.jpg",
         {"t.csv": "File,Species\nB/1.jpg,dog"},
         "B/1.jpg:dog",
@@ -237,6 +247,7 @@ BOTH = "a.jpg:cat+dog b.jpg:dog"
         "file,tags\na.jpg,\"('cat', 'dog')\"\nb.jpg,{'dog'}",
         'file,tags\na.jpg,"[cat, dog]"\nb.jpg,"[""d\\u006fg""]"',
         "file,pets\na.jpg,\"{'choices': ['cat', 'dog']}\"\nb.jpg,dog",
+        "file,tags\na.jpg,\"{cat,dog}\"\nb.jpg,'dog'",
         "file,tags,night\na.jpg,cat,1\na.jpg,dog,1\nb.jpg,dog,0",
         "file,tags,count\na.jpg,cat,3\na.jpg,dog,1\nb.jpg,dog,2",
     ],
@@ -284,6 +295,11 @@ def test_a_class_may_be_called_like_a_header(name, tmp_path):
             "file,species,Count\na.jpg,cat;dog,2\nb.jpg,dog,1\nc.jpg,cat,0",
             "--absent-if Count=0",
             {"absent_if": ("count=0.0",)},
+        ),
+        (
+            "file,tag,status\na.jpg,cat;dog,done\nb.jpg,dog,done\nb.jpg,cat,rejected",
+            "line 4: status is 'rejected'",
+            {"absent_if": ("status=Rejected",)},
         ),
         (
             "file,tags\na.jpg,cat dog\nb.jpg,dog\nc.jpg,cat",

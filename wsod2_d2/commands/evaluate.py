@@ -18,6 +18,8 @@ def score_on(
 ) -> tuple[dict[str, Any], Path | None]:
     """The scores, and the folder of the evaluation server's files if any were written."""
     name, classes = dataset.name, detector.classes
+    if dataset.truth and not set(map(folded, dataset.classes)) & set(map(folded, classes)):
+        raise UserError(f"{name} has none of the run's classes, which are {classes}.")
     if out is None and name == "voc_2012_test":
         out = _free_folder(run / "voc_2012_server", classes)
     if out:
@@ -28,8 +30,6 @@ def score_on(
         raise UserError(
             f"{name} has no true boxes, and tags alone cannot score a detector's boxes."
         )
-    if dataset.truth and not set(map(folded, dataset.classes)) & set(map(folded, classes)):
-        raise UserError(f"{name} has none of the run's classes, which are {classes}.")
     with tempfile.TemporaryDirectory() as folder:
         found, result = detect_and_score(detector, dataset, Path(folder))
     if out:

@@ -31,9 +31,9 @@ def locate(
     names = [as_path(name) for name in names]
     search = _Search(source)
     is_bare = not any("/" in name for name in names)
-    clues = [column for column in clues if is_bare and search.names_a_folder(column)]
+    is_spread = is_bare and any(map(search.names_a_folder, clues))
     for form, anywhere in _forms(names):
-        if not clues and (folder := search.one_folder(form)):
+        if not is_spread and (folder := search.one_folder(form)):
             return search.paths_in(folder, form)
         if anywhere and any(found := search.each_by_name(form, clues, tags)):
             return [path or str(source.parent / n) for path, n in zip(found, names, strict=True)]
@@ -130,9 +130,10 @@ class _Search:
         self, names: list[str], clues: Sequence[Column], tags: Sequence[Column]
     ) -> list[str | None]:
         places = [self._folders_with(name) for name in names]
-        for column in clues:
-            # Where the names alone tell rows and photos apart, a column need not be a folder.
-            if len(set(zip(names, column, strict=True))) > len(set(names)) or _has_doubles(places):
+        for column in filter(self.names_a_folder, clues):
+            repeats = len(set(zip(names, column, strict=True))) > len(set(names))
+            # A user may have held out some of train/ by a column alone.
+            if repeats or _has_doubles(places) or not all(map(is_split, set(column))):
                 places = _narrowed(names, places, column, self.root)
         for namesakes in map(set, self._namesakes()):
             inside = [[folder for folder in own if folder in namesakes] for own in places]
@@ -172,10 +173,11 @@ def _narrowed(
     def is_named(folder: str, cell: str) -> bool:
         if folder == root:
             return cell in ("", ".") or _place(cell) == _place(os.path.basename(root))
-        return bool(cell) and _place(cell) in _place(folder.removeprefix(root))
+        own = _place(folder.removeprefix(root))
+        return bool(cell) and (_place(cell) in own or _place(cell).endswith(own))
 
     rows = zip(places, column, strict=True)
     agreeing = [[folder for folder in own if is_named(folder, cell)] for own, cell in rows]
     agreed = {name for name, own in zip(names, agreeing, strict=True) if own}
     found = {name for name, own in zip(names, places, strict=True) if own}
-    return agreeing if _is_most(name in agreed for name in found) else places
+    return agreeing if 2 * len(agreed) >= len(found) else places

@@ -23,6 +23,11 @@ def holds_objects(cell: str) -> bool:
     return bool(_NAMES_A_CLASS.match(cell))
 
 
+def is_structured(cell: str) -> bool:
+    """Whether its own quotes show where each tag ends."""
+    return holds_objects(cell) or _is_quoted_list(cell)
+
+
 def marks_in(cell: str, separator: str = "") -> list[Mark]:
     """Any boxes are in fractions of the photo. Raises ValueError."""
     inside = _BRACKETED.fullmatch(cell)
@@ -31,17 +36,23 @@ def marks_in(cell: str, separator: str = "") -> list[Mark]:
             return list(_objects(_literal(cell)))
         except (SyntaxError, TypeError, KeyError, RecursionError) as error:
             raise ValueError(f"{cell[:40]}... is not a list of objects ({error!r})") from None
-    if inside and not _QUOTED.sub("", inside[1]).strip(", \n"):
-        # A list as JSON, Python, numpy or R prints it.
+    if _is_quoted_list(cell):
         tags = [json.loads(f'"{double}"') or single for single, double in _QUOTED.findall(cell)]
-    elif cell.startswith("[") and inside and "[" not in inside[1]:
+    elif inside and cell[0] in "[{" and cell[0] not in inside[1]:
         is_numbers = re.fullmatch(r"[\d\s]+", inside[1])
-        tags = inside[1].split() if is_numbers else _split(inside[1], separator)
+        pieces = inside[1].split() if is_numbers else _split(inside[1], separator)
+        tags = [piece.strip(' "') for piece in pieces]
     else:
         tags = _split(cell, separator)
     if any(map(_PIECE_OF_LIST.search, tags)):
         raise ValueError(f"{cell!r} is part of a list. Put the whole list in one cell, in quotes")
     return [Mark(tag) for tag in tags if tag.strip()]
+
+
+def _is_quoted_list(cell: str) -> bool:
+    """As JSON, Python, numpy or R prints one."""
+    inside = _BRACKETED.fullmatch(cell)
+    return not _QUOTED.sub("", inside[1] if inside else cell).strip(", \n")
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -19,7 +19,7 @@ from wsod2_d2.data.listing import (
     yes_or_no,
 )
 from wsod2_d2.data.locating import locate
-from wsod2_d2.data.readers.cells import holds_objects, marks_in
+from wsod2_d2.data.readers.cells import is_structured, marks_in
 from wsod2_d2.data.readers.columns import Columns, columns_of, is_flags, names_of
 from wsod2_d2.data.readers.sheets import Row, Table
 from wsod2_d2.data.readers.voc import voc_box
@@ -30,8 +30,11 @@ from wsod2_d2.errors import UserError
 # Headers of columns that may say that a row's tag is not in the photo.
 _PRESENCE = re.compile(
     r"(is)?(confidence|conf|score|probability|presen(t|ce)|absent|count|quantity|individuals"
-    r"|value|exists|detected|seen|found|visible|correct|status|rejected|deleted|excluded?)"
+    r"|n|number|abundance|value|exists|detected|seen|found|visible|correct|status"
+    r"|verified|confirmed|approved|accepted|rejected|deleted|excluded?)"
 )
+_REFUSALS = ("rejected", "wrong", "incorrect", "deleted", "negative", "not present")
+_EVEN_ODDS = 0.5
 _JOINER = re.compile(r"\s*[/+&]\s*|\s+and\s+|\s+")
 
 
@@ -49,7 +52,7 @@ def table_splits(table: Table, options: ReadOptions) -> Splits:
 
 
 def _listing(table: Table, columns: Columns, options: ReadOptions) -> Listing:
-    paths, reader = _paths(table, columns), _RowReader(table, columns, options)
+    paths, reader = _paths(table, columns, options), _RowReader(table, columns, options)
     marks = [reader.marks(row) for row in table.rows]
     photos = [ListedPhoto(*photo) for photo in zip(paths, marks, strict=True)]
     _check_presence(table, columns, photos)
@@ -70,12 +73,13 @@ def _listing(table: Table, columns: Columns, options: ReadOptions) -> Listing:
     return Listing(photos, warnings=warnings, columns=headers)
 
 
-def _paths(table: Table, columns: Columns) -> list[str]:
+def _paths(table: Table, columns: Columns, options: ReadOptions) -> list[str]:
     for row in table.rows:
         if columns.photo not in row.cells:
             raise table.error(row, "no photo is named")
     names = table.cells(columns.photo)
     read = {columns.photo, *columns.tags, *columns.classes, *columns.corners}
+    read.update(table.named(*options.ignore_columns))
     clues = [table.cells(column) for column in table.keys if column not in read]
     paths = locate(table.path, names, clues, [table.cells(column) for column in columns.tags])
     if any(map(is_photo, names)):
@@ -164,11 +168,13 @@ def _check_presence(table: Table, columns: Columns, photos: list[ListedPhoto]) -
         for row, _ in tagged:
             cell, header = row.cells.get(column, ""), table.header.cells[column]
             number = number_in(cell)
-            if (has_flags and not cell) or (number is not None and number <= 0):
+            is_no = cell.lower() in _REFUSALS if number is None else number < _EVEN_ODDS
+            if is_no or (has_flags and not cell):
+                condition = shlex.quote(f"{header}={cell}")
                 raise table.error(
                     row,
                     f"{header} is {cell!r}. Is this row's tag in the photo?\n"
-                    f"If not, pass --absent-if {shlex.quote(f'{header}={cell}')}\n"
+                    f"If not, remove such rows, or pass --absent-if {condition}\n"
                     f"If it is, pass --ignore-column {shlex.quote(header)}",
                 )
 
@@ -176,9 +182,10 @@ def _check_presence(table: Table, columns: Columns, photos: list[ListedPhoto]) -
 def _check_joined_tags(table: Table, columns: Columns) -> None:
     """`cat dog` may be two tags, and `hot dog` one."""
     cells = [cell for column in columns.tags for cell in table.values[column]]
-    if any(holds_objects(cell) or marks_in(cell) != [Mark(cell)] for cell in cells):
+    found = [marks_in(cell) for cell in cells]
+    if any(len(marks) > 1 for marks in found) or any(map(is_structured, cells)):
         return  # this table has another way to write several
-    parts = {folded(cell): _JOINER.split(folded(cell)) for cell in cells}
+    parts = {folded(x.name): _JOINER.split(folded(x.name)) for marks in found for x in marks}
     joined = [tag for tag, own in parts.items() if len(own) > 1]
     uses = Counter(word for own in parts.values() for word in set(own))
     # Names have about as many words between them as there are names. Lists have fewer, or else
