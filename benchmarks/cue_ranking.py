@@ -34,7 +34,7 @@ def main() -> None:
             boxes = np.vstack([box, anywhere, np.hstack([corners, corners + box[2:] - box[:2]])])
             for name, cues in choices.items():
                 view = View(photo.size, photo.size)
-                scores = Evidence({cue: maps[cue] for cue in cues}, view, boxes)(boxes)
+                scores = Evidence({cue: maps[cue] for cue in cues}, view)(boxes, boxes)
                 own, (random, moved) = scores[0], scores[1:].reshape(2, -1)
                 found[name].append([own, random.mean(), wins(own, random), wins(own, moved)])
     rows = [(name, *np.mean(values, axis=0).tolist()) for name, values in found.items()]

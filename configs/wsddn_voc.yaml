@@ -6,3 +6,10 @@ MODEL:
     NAME: WSDDNROIHeads
 WSOD:
   MIN_SCORE: 0.1  # a class's scores sum to 1 at most
+  PROPOSALS:
+    METHOD: edge-boxes
+  REGIONS:
+    SCORE_GAIN: 10.0
+  WSDDN:
+    TEMPERATURE: 2.0
+    SPATIAL_WEIGHT: 0.0001

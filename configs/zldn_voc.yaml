@@ -9,7 +9,7 @@ WSOD:
     FOLDS: 3
     MASK_RATIO: 0.1
   STAGES:
-    WSDDN:  # trained as wsddn_voc.yaml is, with features scaled by the EdgeBoxes score
+    WSDDN:  # trained as wsddn_voc.yaml is
       MODEL:
         ROI_HEADS:
           NAME: WSDDNROIHeads
@@ -23,4 +23,7 @@ WSOD:
         NETWORK:
           STRIDE: 8
         REGIONS:
-          FEATURE_PRIOR: 1.0
+          SCORE_GAIN: 10.0
+        WSDDN:
+          TEMPERATURE: 2.0
+          SPATIAL_WEIGHT: 0.0001

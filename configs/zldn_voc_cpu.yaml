@@ -1,50 +1,32 @@
-# ZLDN with VGG16, at a size for a CPU. docs/recipes.md explains each departure from the paper.
-_BASE_: zldn_voc.yaml
+# ZLDN on frozen DINOv2 tokens, for a CPU.
+_BASE_: Base-CPU.yaml
 OUTPUT_DIR: output/zldn_voc_cpu
 MODEL:
-  BACKBONE:
-    FREEZE_AT: 7
   ROI_HEADS:
-    BATCH_SIZE_PER_IMAGE: 16
-DATALOADER:
-  NUM_WORKERS: 0
-INPUT:
-  MIN_SIZE_TRAIN: [375]
-  MAX_SIZE_TRAIN: 500
-  MIN_SIZE_TEST: 375
-  MAX_SIZE_TEST: 500
-TEST:
-  VOTING:
-    IOU: 0.5
+    NAME: ZLDNROIHeads
+    BATCH_SIZE_PER_IMAGE: 64
+    POSITIVE_FRACTION: 0.25
 SOLVER:
-  IMS_PER_PASS: 4
-  OPTIMIZER: adamw
-  BASE_LR: 0.0003
-  EPOCHS: 12.0
+  BASE_LR: 0.002
+  WEIGHT_DECAY: 0.3
+  STEP_LIMITS: [200, 40000]
 WSOD:
-  CACHE_FROZEN: maps
-  MIN_SCORE: 0.1  # the prior lowers the scores
-  NETWORK:
-    STRIDE: 8
-    DROPOUT: 0.0
+  RECIPE: zigzag
   REGIONS:
-    LENGTH: 32.0
-    SCORE_PRIOR: 0.35
-  ZLDN:
-    NEGATIVE_IOU: 0.0
-    HEAT_THRESHOLD: 0.3
-  PROPOSALS:
-    METHOD: selective-search
-    COUNT: 200
-    MIN_SIDE: 24
+    SCORE_PRIOR: 0.0
   STAGES:
-    WSDDN:
-      INPUT:
-        MIN_SIZE_TRAIN: [375]
-        MAX_SIZE_TRAIN: 500
+    WSDDN:  # trained as wsddn_voc_cpu.yaml is
+      MODEL:
+        ROI_HEADS:
+          NAME: WSDDNROIHeads
       SOLVER:
-        EPOCHS: 14.0
-        STEPS: [60000]
+        BASE_LR: 0.004
+        WEIGHT_DECAY: 1.0
+        EPOCHS: 3.0
+        STEP_LIMITS: [600, 40000]
       WSOD:
         REGIONS:
-          FEATURE_PRIOR: 0.1
+          SCORE_PRIOR: 0.1
+        WSDDN:
+          TEMPERATURE: 2.0
+          SPATIAL_WEIGHT: 0.0001

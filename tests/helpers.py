@@ -43,14 +43,16 @@ def tiny_values(name, overrides=None):
             own["SOLVER.STEPS"] = (1,)
         for key, value in own.items():
             values[f"WSOD.STAGES.{stage}.{key}"] = value
-    if cfg.WSOD.RECIPE == "fast":
+    if cfg.WSOD.NETWORK.FC_RANKS:
+        values["WSOD.NETWORK.FC_RANKS"] = (16, 16)
+    if cfg.INPUT.LONG_SIDE:
         values |= {
             "WSOD.NETWORK.NAME": "test_vit2",
             "WSOD.NETWORK.STRIDE": 16,
             "INPUT.LONG_SIDE": 144,
         }
-        values |= {"SOLVER.STEP_LIMITS": (4, 4), "WSOD.STAGES.HEAT.SOLVER.STEP_LIMITS": (3, 3)}
-        values |= {"SOLVER.WARMUP_SHARE": 0.0}
+        values |= {"SOLVER.STEP_LIMITS": (4, 4), "SOLVER.WARMUP_SHARE": 0.0}
+        values |= {f"WSOD.STAGES.{stage}.SOLVER.STEP_LIMITS": (3, 3) for stage in cfg.WSOD.STAGES}
     return values | (overrides or {})
 
 

@@ -63,8 +63,8 @@ def train_with_a_slow_rank(cfg):
     def slow(stage):
         return Stage(stage.name, lambda f: (stage.work(f), time.sleep(4 * comm.is_main_process())))
 
-    training.stages_of = lambda job: [
-        slow(s) if i == 1 else s for i, s in enumerate(stages_of(job))
+    training.stages_of = lambda *job: [
+        slow(s) if i == 1 else s for i, s in enumerate(stages_of(*job))
     ]
     training.train_run(cfg)
 

@@ -34,15 +34,16 @@ def seeds(boxes, scores, kind):
 
 
 def mine(boxes, scores, tags, background, kind):
-    """WSOD², section 3.4: each proposal's label, and the score of its nearest seed."""
+    """WSOD², section 3.4: each proposal's label, and the score and box of its nearest seed."""
     found = [(r, c) for c in tags for r in seeds(boxes, [row[c] for row in scores], kind)]
     found.sort(key=lambda seed: -scores[seed[0]][seed[1]])
-    labels, seed_scores = [], []
+    labels, seed_scores, seed_boxes = [], [], []
     for box in boxes:
         r, c = max(found, key=lambda seed: iou(box, boxes[seed[0]]), default=(None, None))
         labels.append(c if found and iou(box, boxes[r]) > 0.5 else background)
         seed_scores.append(scores[r][c] if found else 1.0)
-    return labels, seed_scores
+        seed_boxes.append(boxes[r] if found else box)
+    return labels, seed_scores, seed_boxes
 
 
 def wsddn_scores(class_logits, detection_logits):
@@ -56,6 +57,30 @@ def wsddn_scores(class_logits, detection_logits):
 def image_loss(scores, tags):
     """Eq. 2."""
     return -sum(torch.log(p if c in tags else 1 - p) for c, p in enumerate(scores.sum(0)))
+
+
+def spatial_regulariser(features, boxes, scores, tags):
+    """WSDDN's, with the ten best boxes and the IoU of its released code."""
+    total = features.sum() * 0
+    for c in tags:
+        top, *others = ranked(scores[:, c].tolist())[:10]
+        for r in others:
+            if iou(boxes[r], boxes[top]) > 0.6:
+                total = (
+                    total + 0.5 * scores[r, c].item() * ((features[r] - features[top]) ** 2).sum()
+                )
+    return total
+
+
+def rectangle_mean(features, box):
+    """Patch by patch. What lies outside the [H, W, D] map counts as zeros."""
+    total = features[0, 0] * 0
+    for y in range(features.shape[0]):
+        for x in range(features.shape[1]):
+            width = max(min(box[2], x + 1) - max(box[0], x), 0)
+            height = max(min(box[3], y + 1) - max(box[1], y), 0)
+            total = total + width * height * features[y, x]
+    return total / ((box[2] - box[0]) * (box[3] - box[1]))
 
 
 def centre_and_size(box):
@@ -96,7 +121,7 @@ def wsod2_losses(outputs, boxes, tags, *, seeds, top_down, alpha=0.0, evidence=N
         deltas = outputs["deltas"].tolist()
         bottom_up = [evidence(moved(box, t)) for box, t in zip(boxes, deltas, strict=True)]
     for k in (1, 2, 3):
-        labels, td = mine(boxes, previous, tags, classes, seeds)
+        labels, td, seed_boxes = mine(boxes, previous, tags, classes, seeds)
         if top_down == "own":
             td = [confidences[r][label] for r, label in enumerate(labels)]
         weights = [alpha * bu + (1 - alpha) * t for bu, t in zip(bottom_up, td, strict=True)]
@@ -112,6 +137,8 @@ def wsod2_losses(outputs, boxes, tags, *, seeds, top_down, alpha=0.0, evidence=N
                 m for m in positives if labels[m] == labels[r] and iou(boxes[m], boxes[r]) > 0.5
             ]
             reference = boxes[max(near, key=lambda m: weights[m])]
+            if top_down == "seed":
+                reference = seed_boxes[r]
             total = total + weights[r] * smooth_l1(
                 outputs["deltas"][r], offsets(boxes[r], reference)
             )

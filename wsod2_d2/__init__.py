@@ -6,6 +6,8 @@ from typing import Any
 # Imported on first use, so that `--help` does not wait for torch.
 _EXPORTS = {
     "add_wsod_config": "models",
+    "get_config_file": "config.loading",
+    "build_optimizer": "engine.solver",
     "load_dataset": "data.catalog",
     "WeakDatasetMapper": "loading.mapper",
     "WeakDetectionEvaluator": "evaluation.evaluator",

@@ -67,8 +67,12 @@ class Run:
         """With `cfg`'s device, workers and cache, and its keys that start as one of `also`."""
         return replace(self, cfg=changed(self.cfg, values_under(cfg, MACHINE_KEYS + also)))
 
+    @property
+    def is_finished(self) -> bool:
+        return all(self.weights(stage).is_file() for stage in self.models)
+
     def check_finished(self) -> None:
-        if not all(self.weights(stage).is_file() for stage in self.models):
+        if not self.is_finished:
             raise UserError(f"{self.root} has not finished training. Go on with --resume.")
 
     def stage(self, name: str) -> Path:

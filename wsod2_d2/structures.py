@@ -14,7 +14,8 @@ from detectron2.structures import Boxes, Instances
 from wsod2_d2.data.cache import Arrays, Entry
 from wsod2_d2.ops.boxes import Size, View
 
-BoxScorer = Callable[[np.ndarray], np.ndarray]
+# Boxes to score, and the image's proposals to compare them with -> a value from 0 to 1 for each
+BoxScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def _present(fields: dict[str, np.ndarray | None]) -> Arrays:

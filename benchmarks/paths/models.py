@@ -92,7 +92,7 @@ def _as_published(trainer: Any, samples: list[dict[str, Any]]) -> Cost:
         )
         return [BranchTargets(*map(np.array, targets)) for targets in mined]
 
-    def straddling(evidence: Any, boxes: np.ndarray) -> np.ndarray:
+    def straddling(evidence: Any, boxes: np.ndarray, _: np.ndarray) -> np.ndarray:
         maps = evidence.maps["straddling"]
         pixels = to_pixels(evidence.view.undo(boxes), maps["labels"].shape)
         return np.array(plain.CUES["straddling"](maps, pixels.tolist()))

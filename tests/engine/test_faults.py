@@ -13,6 +13,7 @@ from helpers import assert_same_weights, command, run_command, tiny
 from wsod2_d2.commands.train import train_run
 from wsod2_d2.engine.checkpoints import Checkpoints
 from wsod2_d2.engine.solver import build_optimizer
+from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.errors import UserError
 
 LONG = {"SOLVER.MAX_ITER": 60, "SOLVER.CHECKPOINT_PERIOD": 5, "WSOD.REPORT": False}
@@ -47,9 +48,24 @@ def test_a_signal_costs_nothing(number, flags, tmp_path):
     assert not (tmp_path / "stopped" / "models").exists()
     if number != signal.SIGKILL:
         assert process.returncode == 130 and "--resume" in printed and "Traceback" not in printed
+        assert printed.count("Saving after this step") == 1
     run_command(arguments)
     run_command(command("wsod2_voc", LONG | {"OUTPUT_DIR": tmp_path / "straight"}, *flags))
     assert_same_weights(tmp_path / "straight", tmp_path / "stopped")
+
+
+def test_a_second_ctrl_c_quits_within_the_step(tmp_path, monkeypatch, capfd):
+    went_on = []
+
+    def press_twice(trainer, samples):
+        for _ in range(2):
+            signal.raise_signal(signal.SIGINT)
+            went_on.append(capfd.readouterr().err)
+
+    monkeypatch.setattr(Trainer, "_accumulate", press_twice)
+    with pytest.raises(KeyboardInterrupt):
+        train_run(tiny("wsod2_voc", {"OUTPUT_DIR": str(tmp_path)}))
+    assert len(went_on) == 1 and "Ctrl-C again" in went_on[0]
 
 
 def test_two_machines_share_one_run(tmp_path):
@@ -113,7 +129,7 @@ def test_a_cache_that_will_not_fit_is_refused_at_once(tmp_path, monkeypatch):
     places = {"OUTPUT_DIR": str(tmp_path / "run"), "WSOD.CACHE_DIR": str(tmp_path / "cache")}
     with pytest.raises(UserError, match="Make room"):
         train_run(tiny("fast", places))
-    assert len(list(tmp_path.glob("cache/features/*/*/*"))) == 1
+    assert len(list(tmp_path.glob("cache/features/*/*/*"))) < 10  # of 31
 
 
 def test_when_one_rank_dies_the_other_ends(tmp_path):

@@ -137,6 +137,35 @@ def test_eval_only_repeats_the_runs_own_scores(name, tmp_path):
     assert expected["voc_2012_val"]["models"] == (3 if name == "zldn_voc" else 1)
 
 
+def test_eval_only_scores_a_file_and_leaves_the_runs_results_alone(finished, tmp_path):
+    before, alone = finished.results(), shutil.copy(finished.weights("train"), tmp_path)
+    for weights, out in ((finished.weights("train"), finished.root), (alone, tmp_path / "new")):
+        keys = {"MODEL.WEIGHTS": str(weights), "OUTPUT_DIR": str(out)}
+        scored = evaluate_run(tiny("wsod2_voc", keys))
+        assert scored.results() == before and scored.root.parent == out / "inference"
+    evaluate_run(
+        tiny("wsod2_voc", keys | {"OUTPUT_DIR": str(finished.root), "TEST.AUG.FLIP": False})
+    )
+    assert finished.results() == before
+
+
+@pytest.mark.parametrize("name, stage", [("wsod2_voc", "train"), ("zldn_voc_cpu", "wsddn")])
+def test_eval_only_scores_an_unfinished_runs_checkpoint(name, stage, tmp_path, monkeypatch):
+    def stop_at_the_last_step(trainer, losses, share=Trainer._share):
+        trainer._signalled = trainer.iter == trainer.max_iter - 1
+        return share(trainer, losses)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "_share", stop_at_the_last_step)
+        train(name, tmp_path)
+    (checkpoint,) = tmp_path.glob(f"stages/{stage}/checkpoint_*")
+    keys = {"MODEL.WEIGHTS": str(checkpoint), "OUTPUT_DIR": str(tmp_path)}
+    scored = evaluate_run(tiny(name, keys)).results()
+    run = train(name, tmp_path, resume=True)
+    own = run.root if stage == "train" else run.stage("score-wsddn")
+    assert scored == json.loads((own / "results.json").read_text())
+
+
 @pytest.mark.parametrize(
     "overrides, resume, message",
     [

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from wsod2_d2.data.scenes import draw_scene
 from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.low_rank import factor_linear_layers
 from wsod2_d2.modeling.networks import UNSET, _tiny_vgg, build_network
 from wsod2_d2.models import new_model
 
@@ -107,3 +108,18 @@ def test_networks_that_we_would_compute_wrongly_are_refused(name, stride):
 def test_buffers_that_no_file_holds_are_made():
     ours, theirs = build_network("resnetblur18", UNSET, 16), timm.create_model("resnetblur18")
     assert torch.equal(ours.trunk[0][3][1].filt, theirs.maxpool[1].filt)
+
+
+@torch.no_grad()
+def test_factored_layers_are_the_truncated_svd():
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(40, 30), torch.randn(5, 40)
+    u, values, v = torch.linalg.svd(layer.weight, full_matrices=False)
+    values[6:] *= 0.1
+    layer.weight.copy_(u * values @ v)
+    head = torch.nn.Sequential(layer)
+    factor_linear_layers(head, [6], by_svd=True)
+    truncated = u[:, :6] * values[:6] @ v[:6]
+    torch.testing.assert_close(head(x), x @ truncated.T + layer.bias, atol=1e-4, rtol=0)
+    with pytest.raises(UserError, match="full ranks are"):
+        factor_linear_layers(torch.nn.Sequential(layer), [31], by_svd=True)

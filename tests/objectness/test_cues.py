@@ -46,13 +46,13 @@ def test_flipped_and_rescaled_boxes_score_as_in_the_original(names):
         expected.append(np.minimum(scores / unit, 1))
     seen = boxes * [2.5, 2, 2.5, 2]
     seen[:, [0, 2]] = size[1] * 2.5 - seen[:, [2, 0]]
-    evidence = Evidence(maps, View(size, (size[0] * 2, size[1] * 5 // 2), True), boxes[:10])
-    np.testing.assert_allclose(evidence(seen), np.mean(expected, axis=0), atol=1e-6)
+    evidence = Evidence(maps, View(size, (size[0] * 2, size[1] * 5 // 2), True))
+    np.testing.assert_allclose(evidence(seen, seen[:10]), np.mean(expected, axis=0), atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (1, 300), (40, 50)])
 def test_flat_images_and_wild_boxes_stay_in_range(shape):
     maps = {name: cue.make_maps(np.full((*shape, 3), 90, np.uint8)) for name, cue in CUES.items()}
     boxes = np.array([[-1e9, -5, 1e9, np.inf], [np.nan] * 4, [900, 900, 990, 990]], np.float32)
-    scores = Evidence(maps, View(shape, shape), boxes[:1])(boxes)
+    scores = Evidence(maps, View(shape, shape))(boxes, boxes[:1])
     assert scores.tolist() == [0.25, 0, 0]  # only straddling likes the whole image

@@ -8,8 +8,8 @@ from helpers import random_boxes, tiny
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wsod2_d2.data.scenes import draw_scene
+from wsod2_d2.engine.solver import build_optimizer
 from wsod2_d2.errors import UserError
-from wsod2_d2.modeling.backbone import Dropout
 from wsod2_d2.modeling.selection import Selection
 from wsod2_d2.models import new_model
 from wsod2_d2.objectness.evidence import Evidence
@@ -43,8 +43,8 @@ def random_outputs(heads, count, scale, dtype=torch.float64):
     }
 
 
-def target_of(tags, boxes, view=PLAIN_VIEW):
-    evidence = Evidence({"straddling": MAPS}, view, boxes)
+def target_of(tags, view=PLAIN_VIEW):
+    evidence = Evidence({"straddling": MAPS}, view)
     return Tags(view.size, evidence, gt_classes=torch.tensor(tags, dtype=torch.long))
 
 
@@ -74,7 +74,7 @@ def test_wsod2_matches_the_equations(top_down, scale, flipped, tags):
 
     options = {"seeds": "confident", "top_down": top_down, "alpha": 0.6, "evidence": evidence}
     expected = plain.wsod2_losses(outputs, boxes.tolist(), tags, **options)
-    losses = heads.image_losses(outputs, torch.from_numpy(boxes), target_of(tags, boxes, view))
+    losses = heads.image_losses(outputs, torch.from_numpy(boxes), target_of(tags, view))
     assert_same_losses_and_gradients(losses, expected, outputs)
     assert (losses["loss_box"] > 0) == bool(tags)
 
@@ -85,7 +85,7 @@ def test_oicr_matches_the_equations(classes, tags, storage):
     heads = heads_of("oicr_voc", {"MODEL.ROI_HEADS.NUM_CLASSES": classes})
     boxes, outputs = random_boxes(np.random.default_rng(0), 50), random_outputs(heads, 50, 2)
     expected = plain.wsod2_losses(outputs, boxes.tolist(), tags, seeds="top", top_down="seed")
-    losses = heads.image_losses(outputs, torch.from_numpy(boxes), target_of(tags, boxes))
+    losses = heads.image_losses(outputs, torch.from_numpy(boxes), target_of(tags))
     assert_same_losses_and_gradients(losses, expected, outputs)
     assert (storage.history("refine1/positive_weight_share").latest() > 0) == bool(tags)
 
@@ -130,7 +130,7 @@ def test_losses_stay_finite_with_huge_logits(top_down, count, tags):
     boxes = random_boxes(np.random.default_rng(0), count)
     outputs = random_outputs(heads, count, 1, torch.float32)
     huge = {name: x.sign().detach().mul(10_000).requires_grad_() for name, x in outputs.items()}
-    total = sum(heads.image_losses(huge, torch.from_numpy(boxes), target_of(tags, boxes)).values())
+    total = sum(heads.image_losses(huge, torch.from_numpy(boxes), target_of(tags)).values())
     assert total.isfinite()
     assert all(g.isfinite().all() for g in torch.autograd.grad(total, list(huge.values())))
 
@@ -146,7 +146,7 @@ def test_a_confident_mistake_keeps_its_gradient(logits):
 
 def sample_of(count, tags):
     boxes = random_boxes(np.random.default_rng(0), count, (HEIGHT, WIDTH))
-    target = target_of(tags, boxes)
+    target = target_of(tags)
     target.gt_boxes = Boxes(torch.tensor([[5.0, 5, 60, 70]] * len(tags)))
     return {
         "image": torch.from_numpy(SCENE).permute(2, 0, 1),
@@ -228,18 +228,73 @@ def test_boxes_vote_by_their_scores():
 
 def test_priors_scale_the_features_and_the_scores():
     priors = {"WSOD.REGIONS.FEATURE_PRIOR": 1.0, "WSOD.REGIONS.SCORE_PRIOR": 0.5}
-    heads, proposals = heads_of("wsddn_voc", priors).eval(), sample_of(3, [])["proposals"]
+    heads, proposals = (
+        heads_of("oicr_voc", priors | {"MODEL.ROI_HEADS.NAME": "WSDDNROIHeads"}).eval(),
+        sample_of(3, [])["proposals"],
+    )
     proposals.objectness_logits = torch.tensor([8.0, 4, 2])
     prior, maps = torch.tensor([[1], [0.5], [0.25]]), [torch.rand(32, 14, 18)]
     with torch.no_grad():
         heads.predictors["classify"].bias.normal_()
-        scaled = heads.regions(maps, [proposals]) * prior
+        scaled = heads.regions(maps, [proposals])["classes"] * prior
         expected = plain.wsddn_scores(*(layer(scaled) for layer in heads.predictors.values()))
     np.testing.assert_allclose(heads.score(maps[0], proposals).scores, expected * prior**0.5, 1e-5)
 
 
-def test_dropout_keeps_its_share_and_the_mean():
+@pytest.mark.parametrize("tags", [[], [0, 2]])
+def test_the_published_wsddn_matches_its_equations(tags):
     torch.manual_seed(0)
-    dropped = Dropout(0.3)(torch.ones(301, 333))
-    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
-    assert dropped.mean() == pytest.approx(1, abs=0.01)
+    heads, sample = heads_of("wsddn_voc").eval(), sample_of(60, tags)
+    proposals, features = sample["proposals"], torch.rand(32, 14, 18)
+    proposals.objectness_logits = torch.rand(60) * 0.3
+    boxes, regions = proposals.proposal_boxes.tensor, heads.regions
+    gains = 1 + 10 * proposals.objectness_logits
+    fc7 = regions.box_head(regions.pool(features, boxes) * gains[:, None, None, None])
+    classify, detect = (layer(fc7) for layer in heads.predictors.values())
+    scores = plain.wsddn_scores(classify, detect / 2)
+    expected = {
+        "loss_image": plain.image_loss(scores, tags),
+        "loss_spatial": 1e-4 * plain.spatial_regulariser(fc7, boxes.tolist(), scores, tags),
+    }
+    losses = heads.losses([features], [proposals], [sample["instances"]])
+    assert (losses["loss_spatial"] > 0) == bool(tags)
+    for name, loss in losses.items():
+        torch.testing.assert_close(loss, expected[name], rtol=1e-4, atol=0)
+        fc6 = regions.box_head.stages[0][1].weight
+        ours, theirs = (
+            torch.autograd.grad(x, fc6, retain_graph=True)[0] for x in (loss, expected[name])
+        )
+        assert (ours - theirs).norm() <= 1e-3 * theirs.norm()
+    np.testing.assert_allclose(heads.score(features, proposals).scores, scores.detach(), 1e-4)
+
+
+def test_branches_and_biases_learn_at_the_references_rates():
+    cfg = tiny("wsod2_voc")
+    model = new_model(cfg)
+    groups = build_optimizer(cfg, model).param_groups
+    rates = {p: (g["lr"], g["weight_decay"]) for g in groups for p in g["params"]}
+    for name, layer in model.roi_heads.predictors.items():
+        rate = 0.01 if name.startswith("refine") else 0.001
+        assert (rates[layer.weight], rates[layer.bias]) == ((rate, 0.0005), (2 * rate, 0))
+
+
+def test_token_regions_score_a_box_by_its_worst_side():
+    torch.manual_seed(0)
+    heads, stride = heads_of("wsddn_voc_cpu"), 16
+    features = torch.randn(heads.regions.project.in_features, 7, 9)
+    boxes = torch.tensor([[0, 0, 9, 7], [2.5, 1.2, 6, 4.9], [8.5, 3, 9, 3.25]])
+    proposals = Instances((7 * stride, 9 * stride), proposal_boxes=Boxes(boxes * stride))
+    (outputs,) = heads.predict([features], [proposals])
+    projected = heads.regions.project(features.permute(1, 2, 0))
+    for r, (x1, y1, x2, y2) in enumerate(boxes.tolist()):
+        dx, dy = 0.2 * (x2 - x1) + 0.5, 0.2 * (y2 - y1) + 0.5
+        strips = (
+            [x1 - dx, y1, x1, y2],
+            [x2, y1, x2 + dx, y2],
+            [x1, y1 - dy, x2, y1],
+            [x1, y2, x2, y2 + dy],
+        )
+        inside, *around = (plain.rectangle_mean(projected, x) for x in ([x1, y1, x2, y2], *strips))
+        by_side = [heads.predictors["detect"](inside - (x + sum(around) / 4) / 2) for x in around]
+        torch.testing.assert_close(outputs["detect"][r], torch.stack(by_side).amin(dim=0))
+        torch.testing.assert_close(outputs["classify"][r], heads.predictors["classify"](inside))

@@ -26,8 +26,8 @@ def test_mining_matches_plain(kind, seed):
     rng = np.random.default_rng(seed)
     boxes, scores = random_boxes(rng, 70), rng.random((70, 4)) * rng.choice([0.6, 1], 4)
     tags = np.sort(rng.choice(4, seed % 4, replace=False))
-    labels, weights = assign(boxes, find_seeds(boxes, scores, tags, RULES[kind]), 4, 0.5)
-    assert (labels.tolist(), weights.tolist()) == plain.mine(boxes.tolist(), scores, tags, 4, kind)
+    found = assign(boxes, find_seeds(boxes, scores, tags, RULES[kind]), 4, 0.5)
+    assert tuple(x.tolist() for x in found) == plain.mine(boxes.tolist(), scores, tags, 4, kind)
 
 
 @pytest.mark.parametrize("name", SCORES)

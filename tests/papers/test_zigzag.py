@@ -143,8 +143,6 @@ def test_a_finished_wsddn_stands_in_for_the_first_stage(tmp_path):
         "INPUT.MIN_SIZE_TRAIN": (64,),
         "SOLVER.EPOCHS": 0.5,
         "TEST.AUG.ENABLED": False,
-        "WSOD.PROPOSALS.METHOD": "edge-boxes",
-        "WSOD.REGIONS.FEATURE_PRIOR": 1.0,
     }
     train_run(tiny("wsddn_voc", as_stage))
     overrides = {"OUTPUT_DIR": str(tmp_path / "rest"), "WSOD.TEACHER": str(tmp_path / "wsddn")}

@@ -24,6 +24,8 @@ from wsod2_d2.data.inspection import inspect_dataset
 from wsod2_d2.engine.stages import Job, Stage, from_first_rank, run_stages
 from wsod2_d2.errors import UserError, printable
 from wsod2_d2.recipes.catalog import RECIPES, stages_of
+from wsod2_d2.recipes.timing import Stopwatch, expected_time
+from wsod2_d2.recipes.training import starting_model
 from wsod2_d2.report.stage import report
 from wsod2_d2.run_folder import Run
 from wsod2_d2.tables import contents_table
@@ -54,17 +56,21 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
     cfg = changed(cfg, {"MODEL.ROI_HEADS.NUM_CLASSES": len(classes), "SEED": int(seed)})
     run = Run(root, cfg, classes, RECIPES[cfg.WSOD.RECIPE].models(cfg), data_digest(records))
     job = Job(run, records, datasets)
-    stages = stages_of(job)
+    stopwatch = Stopwatch(records, starting_model)
+    stages = stages_of(job, stopwatch)
     if cfg.WSOD.REPORT:
         stages.append(Stage("report", partial(report, job)))
     if stored:
         _check_same(stored, run)
+    timed = comm.is_main_process() and not run.is_finished
+    expected = expected_time(job, stages, stopwatch) if timed else ""
+    stopwatch.forget_models()
     with working_in(run):
         if not stored and comm.is_main_process():
             run.create()
         if skipped and comm.is_main_process():
             write_json(root / "skipped.json", skipped)
-        logger.info("%d photos, %d classes.", len(records), len(classes))
+        logger.info("%d photos, %d classes. %s", len(records), len(classes), expected)
         run_stages(run, stages)
         logger.info("The run is in %s.", root)
     return run

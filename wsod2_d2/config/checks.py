@@ -16,6 +16,7 @@ _CHOICES: dict[str, Any] = {
     "SOLVER.AMP.DTYPE": ("auto", "bfloat16", "float16"),
     "WSOD.RECIPE": ("end-to-end", "zigzag", "retrain", "fast"),
     "WSOD.CACHE_FROZEN": ("none", "maps"),
+    "WSOD.REGIONS.FEATURES": ("pooled", "tokens"),
     "WSOD.ZLDN.DIFFICULTY": ("meas", "top-score"),
     "WSOD.PROPOSALS.METHOD": (*VERSIONS, "feature-regions"),
     "WSOD.REFINE.TOP_DOWN": ("seed", "own"),
@@ -36,12 +37,19 @@ _POSITIVE = (
     "TEST.DETECTIONS_PER_IMAGE",
     "WSOD.PROPOSALS.COUNT",
     "WSOD.REFINE.BRANCHES",
+    "WSOD.REFINE.LR_FACTOR",
+    "WSOD.WSDDN.TEMPERATURE",
     "WSOD.ALPHA.GAMMA",
     "WSOD.ZLDN.FOLDS",
 )
-_NOT_NEGATIVE = tuple(
-    f"WSOD.FAST.{name}"
-    for name in ("BORDER_WEIGHT", "AREA_WEIGHT", "DIFFUSIONS", "EDGE_FACTOR", "SPLIT_DISTANCE")
+_NOT_NEGATIVE = (
+    "WSOD.REGIONS.SCORE_GAIN",
+    "WSOD.WSDDN.SPATIAL_WEIGHT",
+    "WSOD.FAST.BORDER_WEIGHT",
+    "WSOD.FAST.AREA_WEIGHT",
+    "WSOD.FAST.DIFFUSIONS",
+    "WSOD.FAST.EDGE_FACTOR",
+    "WSOD.FAST.SPLIT_DISTANCE",
 )
 _FRACTIONS = (
     "MODEL.ROI_HEADS.NMS_THRESH_TEST",
@@ -49,6 +57,7 @@ _FRACTIONS = (
     "TEST.VOTING.IOU",
     "TEST.NESTED_FACTOR",
     "WSOD.NETWORK.DROPOUT",
+    "WSOD.NETWORK.SMOOTHING",
     "WSOD.REGIONS.FEATURE_PRIOR",
     "WSOD.REGIONS.SCORE_PRIOR",
     "WSOD.REFINE.SEED_SCORE",
@@ -89,14 +98,15 @@ def check_values(values: dict[str, Any]) -> None:
     for key, choices in _CHOICES.items():
         for value in each(key):
             check_choice(key, value, choices)
-    if values["WSOD.PROPOSALS.METHOD"] == "feature-regions" and values["WSOD.RECIPE"] != "fast":
-        raise UserError("Feature regions come from the fast recipe's backbone, and serve it alone.")
-    if values["WSOD.NETWORK.ONNX_RUNTIME"] and values["WSOD.RECIPE"] != "fast":
-        raise UserError("WSOD.NETWORK.ONNX_RUNTIME serves the fast recipe alone.")
-    if values["WSOD.RECIPE"] == "fast" and not (
-        values["INPUT.LONG_SIDE"] and values["WSOD.CACHE_FROZEN"] == "maps"
-    ):
-        raise UserError("The fast recipe needs INPUT.LONG_SIDE, and WSOD.CACHE_FROZEN maps.")
+    need_frozen_tokens = {
+        "The fast recipe": values["WSOD.RECIPE"] == "fast",
+        "WSOD.PROPOSALS.METHOD feature-regions": values["WSOD.PROPOSALS.METHOD"]
+        == "feature-regions",
+        "WSOD.NETWORK.ONNX_RUNTIME": values["WSOD.NETWORK.ONNX_RUNTIME"],
+    }
+    for name, in_use in need_frozen_tokens.items():
+        if in_use and not (values["INPUT.LONG_SIDE"] and values["WSOD.CACHE_FROZEN"] == "maps"):
+            raise UserError(f"{name} needs INPUT.LONG_SIDE, and WSOD.CACHE_FROZEN maps.")
     marks = [*values["SOLVER.STEPS"], values["SOLVER.WARMUP_ITERS"]]
     if not all(type(n) is int and n >= 0 for n in [*marks, values["DATALOADER.NUM_WORKERS"]]):
         raise UserError("SOLVER.STEPS, WARMUP_ITERS and NUM_WORKERS take whole numbers from 0.")

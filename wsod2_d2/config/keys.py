@@ -64,11 +64,15 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.NETWORK.STRIDE = 8
     # In a pretrained box head: after each layer that is trained, and before the predictors.
     wsod.NETWORK.DROPOUT = 0.5
-    # On a CPU, run the fast recipe's backbone in ONNX Runtime, and everything in float32.
+    # A ViT's tokens move this share of the way to the mean of the tokens that are like them.
+    wsod.NETWORK.SMOOTHING = 0.0
+    # Two ranks, to which VGG16's or AlexNet's fc6 and fc7 are factored by SVD. Empty: whole.
+    wsod.NETWORK.FC_RANKS = ()
+    # On a CPU, run a frozen ViT in ONNX Runtime, and everything in float32.
     wsod.NETWORK.ONNX_RUNTIME = False
 
     wsod.PROPOSALS = CfgNode()
-    # "selective-search", "edge-boxes" or, in the fast recipe, "feature-regions".
+    # "selective-search", "edge-boxes" or, from a frozen ViT's tokens, "feature-regions".
     wsod.PROPOSALS.METHOD = "selective-search"
     # The most that a photo gets, best ranked first.
     wsod.PROPOSALS.COUNT = 2000
@@ -80,19 +84,33 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.PROPOSALS.EDGE_MODEL = ""
 
     wsod.REGIONS = CfgNode()
+    # What the papers' predictors read: "pooled" by RoIPool and the box head, or a ViT's "tokens".
+    wsod.REGIONS.FEATURES = "pooled"
+    # Pooled features are multiplied by 1 + this x the proposal's score. WSDDN's own code has 10.
+    wsod.REGIONS.SCORE_GAIN = 0.0
     # Above 0, a region's features are scaled to this length where they leave the frozen layers.
     wsod.REGIONS.LENGTH = 0.0
     # A proposal's prior is its score over its photo's best. WSDDN's two streams see the features
-    # times the prior to this power; its own paper has 1.
+    # times the prior to this power.
     wsod.REGIONS.FEATURE_PRIOR = 0.0
     # Scores are multiplied by the prior to this power, in mining and in tests.
     wsod.REGIONS.SCORE_PRIOR = 0.0
+
+    # What the published WSDDN has, and the one inside OICR and WSOD² has not.
+    wsod.WSDDN = CfgNode()
+    # Of the detection stream's softmax.
+    wsod.WSDDN.TEMPERATURE = 1.0
+    # The weight of the spatial regulariser.
+    wsod.WSDDN.SPATIAL_WEIGHT = 0.0
 
     wsod.REFINE = CfgNode()
     # K, and λ1 of Eq. 9.
     wsod.REFINE.BRANCHES = 3
     wsod.REFINE.LOSS_WEIGHT = 1.0
+    # The branches learn at this multiple of the rate, as in OICR's and WSOD²'s released code.
+    wsod.REFINE.LR_FACTOR = 10.0
     # O_td: the score of the nearest "seed" (OICR), or the proposal's "own" (Eq. 5 as printed).
+    # Boxes regress to that seed, or with "own" to the neighbour that Eq. 7 names.
     wsod.REFINE.TOP_DOWN = "seed"
     # Seeds of a tagged class: the "top" box (OICR), the "confident" ones (WSOD²), or the
     # "top-percent" (MIST).

@@ -62,8 +62,25 @@ def flatten(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def find_config(name: str) -> Path:
     """A file, or a shipped config by its name."""
-    shipped = shipped_configs() / f"{name.removesuffix('.yaml')}.yaml"
+    shipped = _shipped(name)
     return shipped if shipped.is_file() and not Path(name).is_file() else Path(name)
+
+
+def get_config_file(name: str) -> str:
+    """The path of a packaged config, such as "wsod2_voc.yaml", as in Detectron2's model zoo."""
+    path = _shipped(name)
+    if not path.is_file():
+        raise UserError(f"No packaged config is called {name!r}. {_what_is_shipped()}")
+    return str(path)
+
+
+def _shipped(name: str) -> Path:
+    return shipped_configs() / f"{name.removesuffix('.yaml')}.yaml"
+
+
+def _what_is_shipped() -> str:
+    names = sorted(file.name for file in shipped_configs().glob("[a-z]*.yaml"))
+    return f"{shipped_configs()} has: {', '.join(names)}"
 
 
 def pairs(overrides: Sequence[Any]) -> dict[str, Any]:
@@ -81,8 +98,7 @@ def own_values(path: Path) -> dict[str, Any]:
 def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """A config file with KEY VALUE overrides, checked. No code in it is ever run."""
     if not Path(path).is_file():
-        names = ", ".join(sorted(file.name for file in shipped_configs().glob("[a-z]*.yaml")))
-        raise UserError(f"No config file at {str(path)!r}. {shipped_configs()} has: {names}")
+        raise UserError(f"No config file at {str(path)!r}. {_what_is_shipped()}")
     try:
         values = flatten(_LocalFile.load_yaml_with_base(str(path), allow_unsafe=False))
     except (yaml.YAMLError, OSError, AttributeError, AssertionError, UnicodeError) as error:

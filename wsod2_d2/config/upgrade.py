@@ -11,6 +11,7 @@ _BEFORE_THEIR_KEYS = {
     "WSOD.FAST.EDGE_FACTOR": 0.0,
     "WSOD.FAST.SPLIT_DISTANCE": 0.0,
     "WSOD.FAST.VOTES": False,
+    "WSOD.REFINE.LR_FACTOR": 1.0,
 }
 _FORMAT_1_AUGMENTED_SIZES = [336, 448]  # the fast recipe's, whatever its INPUT.LONG_SIDE
 

@@ -74,7 +74,15 @@ def _spawn(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
         _process, (work, cfg, cluster), cluster.processes, join=False
     )
 
-    def forward(*_: object) -> None:
+    pressed = False
+
+    def forward(number: int, _: object) -> None:
+        nonlocal pressed
+        if number == signal.SIGINT and pressed:
+            for process in group.processes:
+                process.kill()
+            raise KeyboardInterrupt
+        pressed = pressed or number == signal.SIGINT
         for process in group.processes:
             process.terminate()
 

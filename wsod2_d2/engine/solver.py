@@ -1,13 +1,16 @@
 """The optimizer, and a schedule that follows the data's size."""
 
 import math
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
 from detectron2.solver import get_default_optimizer_params
+from detectron2.solver.build import reduce_param_groups
 from torch import nn
 
 from wsod2_d2.config.loading import changed
+from wsod2_d2.modeling.roi_heads import WeakROIHeads
 
 
 def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
@@ -43,6 +46,8 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         bias_lr_factor=solver.BIAS_LR_FACTOR,
         weight_decay_bias=solver.WEIGHT_DECAY_BIAS,
     )
+    heads = getattr(model, "roi_heads", None)
+    groups = _with_lr_factors(groups, heads.lr_factors() if isinstance(heads, WeakROIHeads) else {})
     if solver.OPTIMIZER == "adamw":
         return torch.optim.AdamW(groups, fused=True)
     sgd = torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, fused=True)
@@ -51,3 +56,15 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         for parameter in (p for group in groups for p in group["params"]):
             sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return sgd
+
+
+def _with_lr_factors(
+    groups: list[dict[str, Any]], factors: dict[nn.Parameter, float]
+) -> list[dict[str, Any]]:
+    return reduce_param_groups(
+        [
+            group | {"params": [parameter], "lr": group["lr"] * factors.get(parameter, 1)}
+            for group in groups
+            for parameter in group["params"]
+        ]
+    )

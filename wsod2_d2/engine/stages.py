@@ -52,11 +52,20 @@ class Stage:
 
     name: str
     work: Callable[[Path], None]
+    seconds: Callable[[], float] = lambda: 0.0  # measures how long it should take
+
+
+def _marker(run: Run, stage: Stage) -> Path:
+    return run.stage(stage.name) / "done.json"
+
+
+def seconds_left(run: Run, stages: Sequence[Stage]) -> float:
+    return sum(stage.seconds() for stage in stages if not _marker(run, stage).exists())
 
 
 def run_stages(run: Run, stages: Sequence[Stage]) -> None:
     for number, stage in enumerate(stages, 1):
-        marker = run.stage(stage.name) / "done.json"
+        marker = _marker(run, stage)
         done = from_first_rank(marker.exists)
         note = " (done)" if done else ""
         logger.info("Stage %d of %d: %s%s", number, len(stages), stage.name, note)

@@ -1,6 +1,7 @@
 """Detectron2's training loop, with accumulation, mixed precision anywhere, and exact resume."""
 
 import contextlib
+import os
 import signal
 import threading
 import time
@@ -30,6 +31,7 @@ from wsod2_d2.structures import Sample
 # The steps to run -> this rank's samples for each
 Batches = Callable[[range], Iterator[list[Sample]]]
 _WRITE_PERIOD = 20
+_STOPPING = b"\nSaving after this step. Press Ctrl-C again to quit without saving.\n"
 
 
 class Trainer(TrainerBase):
@@ -64,7 +66,10 @@ class Trainer(TrainerBase):
         return dict(zip(("model", "optimizer", "scheduler", "scaler"), parts, strict=True))
 
     def fit(self) -> None:
-        """Ctrl-C and SIGTERM finish the step, save, and raise KeyboardInterrupt."""
+        """Ctrl-C and SIGTERM finish the step, save, and raise KeyboardInterrupt.
+
+        A second Ctrl-C raises it at once.
+        """
         start, end = 0, self.cfg.SOLVER.MAX_ITER
         if state := self.checkpoints.load_latest():
             start, state["model"] = state["step"], upgraded_weights(state["model"])
@@ -160,8 +165,16 @@ class Trainer(TrainerBase):
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
-        def note(*_: object) -> None:
-            self._signalled = True
+        pressed = False
+
+        def note(number: int, _: object) -> None:
+            # A launcher passes Ctrl-C on as SIGTERM, so one press can bring both signals.
+            nonlocal pressed
+            if number == signal.SIGINT and pressed:
+                raise KeyboardInterrupt
+            if not self._signalled and comm.is_main_process():
+                os.write(2, _STOPPING)  # `print` may be in the middle of the progress bar
+            self._signalled, pressed = True, pressed or number == signal.SIGINT
 
         main = threading.current_thread() is threading.main_thread()
         caught = (signal.SIGINT, signal.SIGTERM) if main else ()

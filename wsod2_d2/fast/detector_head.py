@@ -15,7 +15,8 @@ from torchvision.ops import nms
 
 from wsod2_d2.fast.augmentation import PATCHES_FOR_BOXES, TokenBatch, TokenPhoto
 from wsod2_d2.fast.losses import dense_losses, detection_losses
-from wsod2_d2.fast.network import Embedded, LightHead
+from wsod2_d2.fast.network import LightHead
+from wsod2_d2.modeling.grid_head import Embedded
 from wsod2_d2.modeling.roi_heads import (
     FeatureMaps,
     Losses,

@@ -20,7 +20,7 @@ from wsod2_d2.modeling.roi_heads import (
     tag_mask,
     without_padding,
 )
-from wsod2_d2.ops.area_pooling import BoxGrid
+from wsod2_d2.ops.area_pooling import rectangle_means
 from wsod2_d2.ops.diffusion import diffuse
 from wsod2_d2.structures import Scored
 
@@ -128,8 +128,7 @@ class HeatMapHeads(WeakROIHeads):
         features = without_padding(features, proposals, self.stride)
         heats = self.heat_maps(features, list(range(self.num_classes))).permute(1, 2, 0)
         boxes = proposals.proposal_boxes.tensor
-        grid = BoxGrid(boxes[None].to(heats.device) / self.stride, *features.shape[1:])
-        scores = grid.box_means(heats[None])[0].float()
+        scores = rectangle_means(heats, boxes.to(heats.device) / self.stride).float()
         return Scored(scores.cpu().numpy(), boxes[:, None].cpu().numpy())
 
 

@@ -99,8 +99,8 @@ class WeakDatasetMapper:
         )
         views = self.views(photo.size)
         view, proposals = views[rng.integers(len(views))], self.precomputed.proposals(photo)
-        target = self._target(record, photo, view, proposals)
-        return names | self._sample(photo, view, proposals) | {"instances": target}
+        sample = names | self._sample(photo, view, proposals)
+        return sample | {"instances": self._target(record, photo, view)}
 
     def views(self, size: Size) -> list[View]:
         views = []
@@ -146,7 +146,7 @@ class WeakDatasetMapper:
         pixels = np.ascontiguousarray(pixels)
         return sample | {"image": torch.from_numpy(pixels).permute(2, 0, 1)}
 
-    def _target(self, record: Record, photo: Photo, view: View, proposals: Arrays) -> Instances:
+    def _target(self, record: Record, photo: Photo, view: View) -> Instances:
         if mined := record.get("mined"):
             target = Instances(
                 view.size,
@@ -160,7 +160,7 @@ class WeakDatasetMapper:
                 target.masks = masks.flip(2) if view.flipped else masks
             return target
         maps = self.precomputed.cue_maps(photo)
-        evidence = Evidence(maps, view, proposals["boxes"]) if maps else None
+        evidence = Evidence(maps, view) if maps else None
         return Tags(view.size, evidence, gt_classes=torch.tensor(tags_of(record), dtype=torch.long))
 
 

@@ -58,6 +58,12 @@ class Precomputed:
         count = self.proposer.count if self.proposer else None
         return {name: array[:count] for name, array in found.items()}
 
+    def has_proposals(self, photo: Photo) -> bool:
+        """Whether `proposals` has nothing left to make for this photo."""
+        if self.file or not self.proposer or not self.cache:
+            return True
+        return self.cache.entry("proposals", self.proposer.settings, photo.digest).path.exists()
+
     def cue_maps(self, photo: Photo) -> dict[str, Arrays]:
         return {
             name: self._get(name, str(CUES[name].version), photo, functools.partial(_maps, name))

@@ -1,6 +1,5 @@
 """A pretrained classifier's two halves, as a Detectron2 backbone and box head."""
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
@@ -8,7 +7,9 @@ from detectron2.modeling import BACKBONE_REGISTRY, ROI_BOX_HEAD_REGISTRY, Backbo
 from torch import Tensor, nn
 
 from wsod2_d2.errors import UserError
-from wsod2_d2.modeling.networks import Network, build_network
+from wsod2_d2.modeling.low_rank import factor_linear_layers
+from wsod2_d2.modeling.networks import UNSET, Network, build_network
+from wsod2_d2.modeling.vit import TokenSmoothing
 
 FEATURE = "features"
 
@@ -47,20 +48,12 @@ def build_pretrained_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Pretraine
             "This backbone normalises its own input. Set INPUT.FORMAT to RGB, "
             "MODEL.PIXEL_MEAN to [0, 0, 0] and MODEL.PIXEL_STD to [1, 1, 1]."
         )
+    network = _network(cfg)
+    if cfg.WSOD.NETWORK.SMOOTHING:
+        network.trunk.append(TokenSmoothing(cfg.WSOD.NETWORK.SMOOTHING))
     return PretrainedBackbone(
-        _network(cfg), stride=cfg.WSOD.NETWORK.STRIDE, freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT
+        network, stride=cfg.WSOD.NETWORK.STRIDE, freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT
     )
-
-
-class Dropout(nn.Dropout):
-    """On a CPU, torch draws one random number a unit. This cuts four units' from each draw."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.device.type != "cpu" or not self.training or not 0 < self.p < 1:
-            return super().forward(x)
-        words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
-        kept = words.view(np.uint16)[: x.numel()] >= round(self.p * 2**16)
-        return x * torch.from_numpy(kept.view(np.uint8)).view(x.shape).to(x.dtype).div_(1 - self.p)
 
 
 @ROI_BOX_HEAD_REGISTRY.register()
@@ -71,16 +64,20 @@ class PretrainedBoxHead(nn.Module):
         super().__init__()
         network = _network(cfg)
         if not network.head_width:
-            raise UserError(f"{cfg.WSOD.NETWORK.NAME} has no box head. It serves the fast recipe.")
+            raise UserError(
+                f"{cfg.WSOD.NETWORK.NAME} has no box head. Set WSOD.REGIONS.FEATURES tokens."
+            )
         if network.pool_size not in (None, input_shape.height):
             raise UserError(
                 f"{cfg.WSOD.NETWORK.NAME} needs MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION "
                 f"{network.pool_size}, not {input_shape.height}."
             )
         self.stages = nn.ModuleList(network.head())
+        if ranks := cfg.WSOD.NETWORK.FC_RANKS:
+            factor_linear_layers(self.stages, ranks, by_svd=cfg.WSOD.NETWORK.WEIGHTS != UNSET)
         self.frozen_count = max(cfg.MODEL.BACKBONE.FREEZE_AT - len(network.trunk), 0)
         self.stages[: self.frozen_count].requires_grad_(False)
-        self.dropout = Dropout(cfg.WSOD.NETWORK.DROPOUT)
+        self.dropout = nn.Dropout(cfg.WSOD.NETWORK.DROPOUT)
         self.output_shape = ShapeSpec(channels=network.head_width)
 
     def frozen(self, x: Tensor) -> Tensor:

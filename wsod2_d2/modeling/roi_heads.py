@@ -47,6 +47,10 @@ class WeakROIHeads(nn.Module, ABC):
         """The given proposals, and after them any that the heads make themselves."""
         return proposals
 
+    def lr_factors(self) -> dict[nn.Parameter, float]:
+        """The parameters that learn at a multiple of the solver's rate."""
+        return {}
+
     def forward(
         self,
         images: ImageList | None,

@@ -5,6 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wsod2_d2.ops.diffusion import diffuse
+
+_SMOOTHING_ROUNDS = 2
+
 
 class PatchTokens(nn.Module):
     """Gives what timm's `dynamic_img_size` gives, in operations that ONNX has at any size."""
@@ -43,6 +47,22 @@ class PatchTokens(nn.Module):
         return (
             tokens[:, self.prefix.shape[1] :].reshape(count, height, width, -1).permute(0, 3, 1, 2)
         )
+
+
+class TokenSmoothing(nn.Module):
+    """Moves each token towards those like it, so that an object's parts differ less."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, features: Tensor) -> Tensor:
+        tokens = features.flatten(2).transpose(1, 2).float()
+        smoothed = tokens + self.share * (diffuse(tokens, tokens, _SMOOTHING_ROUNDS) - tokens)
+        return smoothed.transpose(1, 2).reshape(features.shape)
+
+    def extra_repr(self) -> str:
+        return f"share={self.share}"  # the cache's key includes this
 
 
 def _resampler(new: int, old: int, device: torch.device) -> Tensor:

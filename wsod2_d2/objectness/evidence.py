@@ -26,20 +26,19 @@ class Evidence:
 
     maps: dict[str, Maps]  # by cue name
     view: View
-    proposals: np.ndarray  # in the original's pixels; their best sets an unbounded cue's 1
 
-    def __call__(self, boxes: np.ndarray) -> np.ndarray:
-        original = self.view.undo(boxes)
-        scores = [self._measure(cue, original) / unit for cue, unit in self._cues]
+    def __call__(self, boxes: np.ndarray, proposals: np.ndarray) -> np.ndarray:
+        """Both are in the view's pixels. An unbounded cue is 1 at its best among `proposals`."""
+        scores = []
+        for cue in self._cues:
+            unit = 1 if cue.bounded else self._measure(cue, proposals).max(initial=0) or 1
+            scores.append(self._measure(cue, boxes) / unit)
         return np.clip(scores, 0, 1).mean(axis=0)
 
     @functools.cached_property
-    def _cues(self) -> list[tuple[Cue, float]]:
-        cues = [CUES[name](maps) for name, maps in self.maps.items()]
-        return [
-            (cue, 1 if cue.bounded else self._measure(cue, self.proposals).max(initial=0) or 1)
-            for cue in cues
-        ]
+    def _cues(self) -> list[Cue]:
+        return [CUES[name](maps) for name, maps in self.maps.items()]
 
     def _measure(self, cue: Cue, boxes: np.ndarray) -> np.ndarray:
-        return cue.measure(to_pixels(rescale(boxes, self.view.original, cue.size), cue.size))
+        on_grid = rescale(self.view.undo(boxes), self.view.original, cue.size)
+        return cue.measure(to_pixels(on_grid, cue.size))

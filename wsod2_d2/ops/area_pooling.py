@@ -38,3 +38,16 @@ class BoxGrid:
         """[N, R, D]."""
         down, across = self._whole_height.to(maps.dtype), self._whole_width.to(maps.dtype)
         return (down[..., None] * across[:, :, None]).flatten(2) @ maps.flatten(1, 2)
+
+
+def rectangle_means(features: Tensor, rectangles: Tensor) -> Tensor:
+    """An [H, W, D] map and [..., 4] rectangles -> [..., D]. What lies outside counts as zeros."""
+
+    def weights(low: Tensor, high: Tensor, patches: int) -> Tensor:
+        starts = torch.arange(patches, device=low.device)
+        covered = (high - starts).clamp(0, 1) - (low - starts).clamp(0, 1)
+        return (covered / (high - low).clamp(min=_SMALLEST_SIDE)).to(features.dtype)
+
+    x1, y1, x2, y2 = rectangles.split(1, dim=-1)
+    down, across = weights(y1, y2, features.shape[0]), weights(x1, x2, features.shape[1])
+    return (down[..., :, None] * across[..., None, :]).flatten(-2) @ features.flatten(0, 1)

@@ -11,7 +11,9 @@ _TEMPERATURE = 0.1
 def diffuse(values: Tensor, tokens: Tensor, rounds: int) -> Tensor:
     """Average [..., P, C] values over the patches whose [..., P, D] tokens are alike."""
     directions = functional.normalize(tokens, dim=-1)
-    affinity = (directions @ directions.mT).float().div_(_TEMPERATURE).softmax(dim=-1)
+    affinity = (
+        (directions @ directions.transpose(-1, -2)).float().div_(_TEMPERATURE).softmax(dim=-1)
+    )
     with torch.autocast(values.device.type, enabled=False):
         for _ in range(rounds):
             values = affinity @ values

@@ -14,16 +14,18 @@ UNUSED = -1  # the label of a proposal that Fast R-CNN does not train on
 class Assignment(NamedTuple):
     labels: np.ndarray  # [R]
     seed_scores: np.ndarray  # [R] OICR's weight: the score of the seed that overlaps most
+    seed_boxes: np.ndarray  # [R, 4] that seed's box
 
 
 def assign(boxes: np.ndarray, seeds: Seeds, background: int, min_iou: float) -> Assignment:
     """A proposal takes the class of the seed that it overlaps most, if by over `min_iou`."""
     if not len(seeds.indices):
         # The tags themselves say that all of this image is background.
-        return Assignment(np.full(len(boxes), background), np.ones(len(boxes), np.float32))
+        labels = np.full(len(boxes), background)
+        return Assignment(labels, np.ones(len(boxes), np.float32), boxes)
     closest, overlaps = nearest(boxes, boxes[seeds.indices])
     labels = np.where(overlaps > min_iou, seeds.classes[closest], background)
-    return Assignment(labels, seeds.scores[closest])
+    return Assignment(labels, seeds.scores[closest], boxes[seeds.indices[closest]])
 
 
 def as_probabilities(wsddn_scores: np.ndarray, tags: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def diagnose(
             (box, label, objects)
             for found, record, objects in zip(boxes, records, truth, strict=True)
             for box, label, own in zip(found, record["tags"], record["mined"].folds, strict=True)
-            if objects and fold in (None, own)
+            if objects and label in objects.tags and fold in (None, own)
         )
         return corloc(pairs, count)
 

@@ -11,27 +11,35 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 
 from wsod2_d2.modeling.roi_heads import FeatureMaps, Losses, WeakROIHeads, input_shape_of
-from wsod2_d2.papers.regions import RegionFeatures
+from wsod2_d2.papers.regions import PooledRegions, RegionFeatures, Role
+from wsod2_d2.papers.token_regions import TokenRegions
 from wsod2_d2.structures import Scored
 
-# One image's predictions, by predictor name: each is [R, width]. Where the proposals have scores,
-# "prior" is [R, 1]: each one's over the best.
+# One image's predictions, by predictor name: each is [R, width]. Beside them are its proposals'
+# "features" and, where those have scores, their "prior": [R, 1], each one's score over the best.
 Outputs = dict[str, Tensor]
 
 
 class LinearROIHeads(WeakROIHeads):
     """A method adds its predictors, and says what one image's losses and predictions are."""
 
+    roles: tuple[Role, ...]  # those of its predictors
+
     @configurable
     def __init__(self, *, regions: RegionFeatures, score_prior: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.regions, self.score_prior = regions, score_prior
         self.predictors: Any = nn.ModuleDict()
+        self._role_of: dict[str, Role] = {}
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        shape, on_tokens = input_shape_of(cfg, input_shape), cfg.WSOD.REGIONS.FEATURES == "tokens"
+        regions = (
+            TokenRegions(shape, cls.roles) if on_tokens else PooledRegions(cfg, shape, cls.roles)
+        )
         return super().from_config(cfg, input_shape) | {
-            "regions": RegionFeatures(cfg, input_shape_of(cfg, input_shape)),
+            "regions": regions,
             "score_prior": cfg.WSOD.REGIONS.SCORE_PRIOR,
         }
 
@@ -47,8 +55,9 @@ class LinearROIHeads(WeakROIHeads):
         """The regions of one image to train on, and the target that `image_losses` gets."""
         return proposals, target
 
-    def add_predictor(self, name: str, width: int, std: float = 0.01) -> None:
-        layer = self.predictors[name] = nn.Linear(self.regions.width, width)
+    def add_predictor(self, name: str, role: Role, width: int, std: float = 0.01) -> None:
+        layer = self.predictors[name] = nn.Linear(self.regions.width(role), width)
+        self._role_of[name] = role
         nn.init.normal_(layer.weight, std=std)
         nn.init.zeros_(layer.bias)
 
@@ -65,20 +74,27 @@ class LinearROIHeads(WeakROIHeads):
         return {name: torch.stack([x[name] for x in losses]).mean() for name in losses[0]}
 
     def predict(self, maps: FeatureMaps, proposals: Sequence[Instances]) -> list[Outputs]:
-        """All the predictors in one float32 product, since scores need the precision."""
-        features = self.regions(maps, proposals)
-        layers = list(self.predictors.values())
-        with torch.autocast(self._device_type, enabled=False):
-            joined = nn.functional.linear(
-                features.float(),
-                torch.cat([layer.weight for layer in layers]),
-                torch.cat([layer.bias for layer in layers]),
-            )
-        widths = [layer.out_features for layer in layers]
+        by_role, counts = self.regions(maps, proposals), [len(own) for own in proposals]
+        joined = {"features": by_role[self.roles[0]]}
+        # Roles that share their features share one product too.
+        for features in dict.fromkeys(by_role.values()):
+            names = [name for name, role in self._role_of.items() if by_role[role] is features]
+            joined |= self._predicted(names, features)
+        by_image = zip(*(rows.split(counts) for rows in joined.values()), strict=True)
         return [
-            dict(zip(self.predictors, rows.split(widths, dim=1), strict=True)) | _prior(p, rows)
-            for rows, p in zip(joined.split([len(p) for p in proposals]), proposals, strict=True)
+            dict(zip(joined, own_rows, strict=True)) | _prior(own, own_rows[-1])
+            for own_rows, own in zip(by_image, proposals, strict=True)
         ]
+
+    def _predicted(self, names: list[str], features: Tensor) -> Outputs:
+        """In float32, since scores need the precision."""
+        layers = [self.predictors[name] for name in names]
+        weight, bias = torch.cat([x.weight for x in layers]), torch.cat([x.bias for x in layers])
+        with torch.autocast(self._device_type, enabled=False):
+            outputs = nn.functional.linear(features.float(), weight, bias)
+        if outputs.dim() == 3:
+            outputs = outputs.min(dim=1).values
+        return dict(zip(names, outputs.split([x.out_features for x in layers], dim=1), strict=True))
 
     def class_scores(self, outputs: Outputs, name: str) -> Tensor:
         """[R, C + 1], from a predictor that has a background column."""

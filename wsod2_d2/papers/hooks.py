@@ -72,7 +72,7 @@ class FeatureMaskingHook(HookBase):
             return arguments
         images, features, proposals, targets = arguments
         maps = [
-            mask_regions(one, random_regions(_mined(target), self.ratio), heads.regions.pool.stride)
+            mask_regions(one, random_regions(_mined(target), self.ratio), heads.regions.stride)
             for one, target in zip(features[heads.in_feature], targets, strict=True)
         ]
         return images, {**features, heads.in_feature: maps}, proposals, targets

@@ -4,6 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wsod2_d2.ops.box_tensors import tensor_iou
+
+_REGULARISED_BOXES, _REGULARISED_IOU = 10, 0.6  # as in WSDDN's released code
+
 
 def _over_proposals(detection_logits: Tensor) -> Tensor:
     """log_softmax(dim=0). On a GPU, that call alone takes a tenth of a VGG16 step."""
@@ -47,3 +51,15 @@ def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> T
 def weighted_smooth_l1(deltas: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """WSOD² Eq. 6 before its division: [P, 4], [P, 4] and [P] -> their weighted sum."""
     return (weights[:, None] * functional.smooth_l1_loss(deltas, targets, reduction="none")).sum()
+
+
+def spatial_regulariser(features: Tensor, boxes: Tensor, scores: Tensor, present: Tensor) -> Tensor:
+    """WSDDN's: proposals that overlap a tag's top box should have features like that box's.
+
+    [R, D] features, [R, 4] boxes, [R, C] scores and [C] booleans. Each of the next best proposals
+    adds half its squared distance, weighted by its score.
+    """
+    best_scores, best = scores.detach().topk(min(_REGULARISED_BOXES, len(scores)), dim=0)
+    near = tensor_iou(boxes[best[1:]], boxes[best[:1]]) > _REGULARISED_IOU
+    squared_distances = (features[best[1:]] - features[best[:1]]).float().square().sum(dim=2)
+    return (best_scores[1:] * near * present * squared_distances).sum() / 2

@@ -9,12 +9,13 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY
 from detectron2.structures import Instances
 from detectron2.utils.events import get_event_storage
-from torch import Tensor
+from torch import Tensor, nn
 
 from wsod2_d2.modeling.roi_heads import Losses
 from wsod2_d2.papers.assignment import as_probabilities, assign, own_confidence
 from wsod2_d2.papers.heads import Outputs
 from wsod2_d2.papers.losses import weighted_cross_entropy
+from wsod2_d2.papers.regions import Role
 from wsod2_d2.papers.seeds import ConfidentBoxes, SeedRule, TopPercent, find_seeds, top_box
 from wsod2_d2.papers.wsddn import WSDDNROIHeads
 
@@ -24,10 +25,13 @@ class BranchTargets(NamedTuple):
 
     labels: np.ndarray
     weights: np.ndarray
+    seed_boxes: np.ndarray  # of the seed that it overlaps most
 
 
 @ROI_HEADS_REGISTRY.register()
 class OICRROIHeads(WSDDNROIHeads):
+    roles: tuple[Role, ...] = ("classes", "detection", "instances")
+
     @configurable
     def __init__(
         self,
@@ -37,14 +41,16 @@ class OICRROIHeads(WSDDNROIHeads):
         top_down: str = "seed",
         positive_iou: float = 0.5,
         refine_weight: float = 1.0,
+        branch_lr_factor: float = 10.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.branches = [f"refine{k + 1}" for k in range(branches)]
         self.seed_rule, self.top_down = seed_rule, top_down
         self.positive_iou, self.refine_weight = positive_iou, refine_weight
+        self.branch_lr_factor = branch_lr_factor
         for name in self.branches:
-            self.add_predictor(name, self.num_classes + 1)
+            self.add_predictor(name, "instances", self.num_classes + 1)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -60,7 +66,12 @@ class OICRROIHeads(WSDDNROIHeads):
             "top_down": refine.TOP_DOWN,
             "positive_iou": refine.POSITIVE_IOU,
             "refine_weight": refine.LOSS_WEIGHT,
+            "branch_lr_factor": refine.LR_FACTOR,
         }
+
+    def lr_factors(self) -> dict[nn.Parameter, float]:
+        layers = [self.predictors[name] for name in self.branches]
+        return {p: self.branch_lr_factor for layer in layers for p in layer.parameters()}
 
     def image_losses(self, outputs: Outputs, boxes: Tensor, target: Instances) -> Losses:
         losses = super().image_losses(outputs, boxes, target)
@@ -84,20 +95,20 @@ class OICRROIHeads(WSDDNROIHeads):
     ) -> list[BranchTargets]:
         """Each branch's labels and top-down weights, from the branch before it."""
         tags = np.unique(target.gt_classes.cpu().numpy())
-        branch_targets = []
+        targets = []
         for teacher in ["wsddn", *self.branches[:-1]]:
             scores = host[teacher]
             seeds = find_seeds(boxes, scores, tags, self.seed_rule)
-            labels, weights = assign(boxes, seeds, self.num_classes, self.positive_iou)
+            labels, weights, seed_boxes = assign(boxes, seeds, self.num_classes, self.positive_iou)
             if self.top_down == "own":
                 confidences = as_probabilities(scores, tags) if teacher == "wsddn" else scores
                 weights = own_confidence(confidences, labels)
-            branch_targets.append(BranchTargets(labels, weights))
-        return branch_targets
+            targets.append(BranchTargets(labels, weights, seed_boxes))
+        return targets
 
     def refinement_losses(self, outputs: Outputs, branch_targets: list[BranchTargets]) -> Losses:
         losses = {}
-        for name, (labels, weights) in zip(self.branches, branch_targets, strict=True):
+        for name, (labels, weights, _) in zip(self.branches, branch_targets, strict=True):
             logits = outputs[name]
             loss = weighted_cross_entropy(logits, upload(labels, logits), upload(weights, logits))
             losses[f"loss_{name}"] = self.refine_weight * loss

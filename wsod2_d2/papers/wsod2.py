@@ -23,6 +23,8 @@ from wsod2_d2.papers.oicr import BranchTargets, OICRROIHeads, upload
 class WSOD2ROIHeads(OICRROIHeads):
     """With `bottom_up`, its targets are `Tags` with evidence, and `AlphaDecayHook` sets `alpha`."""
 
+    roles = ("classes", "detection", "instances", "regression")
+
     @configurable
     def __init__(
         self,
@@ -35,7 +37,7 @@ class WSOD2ROIHeads(OICRROIHeads):
         super().__init__(**kwargs)
         self.transform, self.box_weight, self.bottom_up = transform, box_weight, bottom_up
         self.alpha: float | None = None
-        self.add_predictor("deltas", 4, std=0.001)
+        self.add_predictor("deltas", "regression", 4, std=0.001)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -48,39 +50,34 @@ class WSOD2ROIHeads(OICRROIHeads):
     def mined_losses(
         self, outputs: Outputs, host: dict[str, np.ndarray], boxes: np.ndarray, target: Instances
     ) -> Losses:
-        branch_targets = self.branch_targets(host, boxes, target)
+        taught = self.branch_targets(host, boxes, target)
         if self.bottom_up:
-            branch_targets = self._with_evidence(branch_targets, host["deltas"], boxes, target)
-        box_loss = self._box_loss(outputs["deltas"], boxes, branch_targets[-1])
-        return self.refinement_losses(outputs, branch_targets) | {
-            "loss_box": self.box_weight * box_loss
-        }
+            taught = self._with_evidence(taught, host["deltas"], boxes, target)
+        box_loss = self._box_loss(outputs["deltas"], boxes, taught[-1])
+        return self.refinement_losses(outputs, taught) | {"loss_box": self.box_weight * box_loss}
 
     def _with_evidence(
-        self,
-        branch_targets: list[BranchTargets],
-        deltas: np.ndarray,
-        boxes: np.ndarray,
-        target: Instances,
+        self, taught: list[BranchTargets], deltas: np.ndarray, boxes: np.ndarray, target: Instances
     ) -> list[BranchTargets]:
         """Eq. 8."""
         alpha, evidence = self.alpha, getattr(target, "evidence", None)
         if alpha is None or evidence is None:
             raise UserError("WSOD.CUES needs AlphaDecayHook in the trainer, and WeakDatasetMapper.")
         if alpha == 0:
-            return branch_targets
+            return taught
         regressed = self.transform.apply_deltas(torch.from_numpy(deltas), torch.from_numpy(boxes))
-        bottom_up = evidence(regressed.numpy())
-        return [
-            BranchTargets(labels, alpha * bottom_up + (1 - alpha) * w)
-            for labels, w in branch_targets
-        ]
+        bottom_up = evidence(regressed.numpy(), boxes)
+        return [x._replace(weights=alpha * bottom_up + (1 - alpha) * x.weights) for x in taught]
 
     def _box_loss(self, deltas: Tensor, boxes: np.ndarray, last: BranchTargets) -> Tensor:
-        """Eq. 6 and 7."""
+        """Eq. 6."""
         positives = np.flatnonzero(last.labels < self.num_classes)
         boxes, labels, weights = boxes[positives], last.labels[positives], last.weights[positives]
-        references = boxes[regression_references(boxes, labels, weights, self.positive_iou)]
+        if self.top_down == "seed":
+            # A seed's positives all have its score, so Eq. 7 would see the bottom-up term alone.
+            references = last.seed_boxes[positives]
+        else:
+            references = boxes[regression_references(boxes, labels, weights, self.positive_iou)]
         targets = self.transform.get_deltas(torch.from_numpy(boxes), torch.from_numpy(references))
         loss = weighted_smooth_l1(
             deltas[upload(positives, deltas)],

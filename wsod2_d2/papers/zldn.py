@@ -22,6 +22,8 @@ from wsod2_d2.papers.losses import weighted_cross_entropy, weighted_smooth_l1
 class ZLDNROIHeads(LinearROIHeads):
     """Its targets hold `gt_boxes` and `gt_classes`, and may hold `weights` and `admitted`."""
 
+    roles = ("instances", "regression")
+
     @configurable
     def __init__(
         self,
@@ -39,8 +41,8 @@ class ZLDNROIHeads(LinearROIHeads):
         self.transform, self.box_weight = transform, box_weight
         self.samples, self.positive_fraction, self.ious = samples, positive_fraction, ious
         self.regressors = 1 if class_agnostic else self.num_classes
-        self.add_predictor("classify", self.num_classes + 1)
-        self.add_predictor("deltas", 4 * self.regressors, std=0.001)
+        self.add_predictor("classify", "instances", self.num_classes + 1)
+        self.add_predictor("deltas", "regression", 4 * self.regressors, std=0.001)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:

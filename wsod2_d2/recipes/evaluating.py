@@ -56,8 +56,7 @@ def detect_and_score(
     }
 
 
-def evaluate(run: Run, tests: Sequence[TaggedDataset], folder: Path) -> None:
-    detector = Detector.of_run(run, cached=True)
+def evaluate(run: Run, detector: Detector, tests: Sequence[TaggedDataset], folder: Path) -> None:
     for dataset in tests:
         found, result = detect_and_score(detector, dataset, folder)
         if comm.is_main_process():

@@ -17,21 +17,25 @@ from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.models import load_model
 from wsod2_d2.ops.sampling import at_most
 from wsod2_d2.progress import progress
-from wsod2_d2.recipes.training import train, train_on_mined
+from wsod2_d2.recipes.timing import Stopwatch
+from wsod2_d2.recipes.training import pseudo_box_training_stage, tag_training_stage
 from wsod2_d2.structures import Sample
 
 _PRIOR_PHOTOS = 1000  # past this many, tags say more and the area prior fades
 _SURVEYED_PHOTOS = 2500  # are enough to set the thresholds and the splitting
 
 
-def fast_stages(job: Job) -> list[Stage]:
+def fast_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
     heat_cfg = stage_config(job.run.cfg, "HEAT")
     area_weight = heat_cfg.WSOD.FAST.AREA_WEIGHT * min(_PRIOR_PHOTOS / len(job.records), 1)
     heat_cfg = changed(heat_cfg, {"WSOD.FAST.AREA_WEIGHT": area_weight, "TEST.AUG.ENABLED": False})
+    passes = len(job.records) + min(len(job.records), _SURVEYED_PHOTOS)
     return [
-        Stage("heat", partial(train, heat_cfg, job.records, weights=job.run.weights("heat"))),
-        Stage("mine", partial(_mine, job, heat_cfg)),
-        Stage("train", partial(train_on_mined, job)),
+        tag_training_stage("heat", heat_cfg, job, stopwatch),
+        Stage(
+            "mine", partial(_mine, job, heat_cfg), partial(stopwatch.detecting, heat_cfg, passes)
+        ),
+        pseudo_box_training_stage(job, stopwatch),
     ]
 
 

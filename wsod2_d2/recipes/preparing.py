@@ -30,8 +30,9 @@ def prepare(
     cfg: CfgNode, records: Sequence[Record], tests: Sequence[TaggedDataset], folder: Path
 ) -> None:
     precomputed = Precomputed.from_config(cfg)
-    if not precomputed.proposer and not precomputed.file:
-        return  # feature regions are made with the features
+    proposing = precomputed.proposer or precomputed.file  # feature regions come with the features
+    if not proposing and not precomputed.cues:
+        return
     trained_on = {record["file_name"] for record in records}
     others = [r for test in tests for r in test.records if r["file_name"] not in trained_on]
 
@@ -42,7 +43,7 @@ def prepare(
 
     for_each_photo(own_share([*records, *others]), fill, "proposals")
     comm.synchronize()
-    if comm.is_main_process():
+    if proposing and comm.is_main_process():
         recalls = {test.name: recall(precomputed, test) for test in tests if test.truth}
         write_json(folder / "recall.json", recalls)
         for name, found in recalls.items():

@@ -11,7 +11,7 @@ from detectron2.utils import comm
 
 from wsod2_d2.data.records import Record
 from wsod2_d2.engine.solver import with_schedule
-from wsod2_d2.engine.stages import Job, stored_results
+from wsod2_d2.engine.stages import Job, Stage, stored_results
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.loading.loaders import training_batches
 from wsod2_d2.loading.mapper import build_mapper
@@ -21,6 +21,7 @@ from wsod2_d2.modeling.meta_arch import WeakRCNN
 from wsod2_d2.models import load_model, new_model, save_model
 from wsod2_d2.papers.hooks import AlphaDecayHook
 from wsod2_d2.recipes.preparing import cache_frozen_features
+from wsod2_d2.recipes.timing import Stopwatch
 
 
 def starting_model(cfg: CfgNode, start: Path | None = None) -> WeakRCNN:
@@ -59,7 +60,19 @@ def train(
         save_model(model, weights)
 
 
-def train_on_mined(job: Job, folder: Path) -> None:
-    """Train on the boxes that the run's mine stage stored."""
-    records = list(map(with_mined, job.records, stored_results(job.run.stage("mine"))))
-    train(job.run.cfg, records, folder, job.run.weights("train"))
+def tag_training_stage(name: str, cfg: CfgNode, job: Job, stopwatch: Stopwatch) -> Stage:
+    """Trains on the tags alone."""
+    work = functools.partial(train, cfg, job.records, weights=job.run.weights(name))
+    return Stage(name, work, functools.partial(stopwatch.training, cfg, len(job.records)))
+
+
+def pseudo_box_training_stage(job: Job, stopwatch: Stopwatch) -> Stage:
+    """Trains the detector on the pseudo-boxes that the run's mine stage stored."""
+    run = job.run
+
+    def work(folder: Path) -> None:
+        records = list(map(with_mined, job.records, stored_results(run.stage("mine"))))
+        train(run.cfg, records, folder, run.weights("train"))
+
+    seconds = functools.partial(stopwatch.training, run.cfg, len(job.records), on_pseudo_boxes=True)
+    return Stage("train", work, seconds)

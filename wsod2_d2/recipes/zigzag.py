@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,8 @@ from wsod2_d2.papers.first_boxes import mine_by_heat
 from wsod2_d2.papers.hooks import FeatureMaskingHook
 from wsod2_d2.recipes.evaluating import detect_and_score
 from wsod2_d2.recipes.mining import mine, open_teacher
-from wsod2_d2.recipes.training import train
+from wsod2_d2.recipes.timing import Stopwatch
+from wsod2_d2.recipes.training import tag_training_stage, train
 
 logger = logging.getLogger(__name__)
 
@@ -49,15 +51,21 @@ class Zigzag:
                 "Set SOLVER.EPOCHS: ZLDN's folds differ in size, and each gets as many."
             )
 
-    def stages(self) -> list[Stage]:
-        stages = [Stage("mine", self.mine), Stage("score-wsddn", self.score_wsddn)]
+    def stages(self, stopwatch: Stopwatch) -> list[Stage]:
+        stages, folds = [], self.options.FOLDS
         if not self.cfg.WSOD.TEACHER:
-            weights = self.run.weights("wsddn")
-            first = partial(train, self.wsddn_cfg, self.job.records, weights=weights)
-            stages.insert(0, Stage("wsddn", first))
+            stages.append(tag_training_stage("wsddn", self.wsddn_cfg, self.job, stopwatch))
+        with_wsddn = partial(stopwatch.detecting, self.wsddn_cfg)
+        tested = sum(len(test.records) for test in self.job.tests)
+        stages.append(Stage("mine", self.mine, partial(with_wsddn, len(self.tagged))))
+        stages.append(Stage("score-wsddn", self.score_wsddn, partial(with_wsddn, tested)))
         for fold, name in enumerate(fold_names(self.cfg), 1):
-            stages.append(Stage(name, partial(self.train_fold, fold)))
-            stages.append(Stage(f"relocalise-{fold}", partial(self.relocalise, fold)))
+            # About so many photos are admitted by this fold, and by the next.
+            now, then = (math.ceil(len(self.tagged) * min(k / folds, 1)) for k in (fold, fold + 1))
+            training = partial(stopwatch.training, self.cfg, now, on_pseudo_boxes=True)
+            relocalising = partial(stopwatch.detecting, self.cfg, then)
+            stages.append(Stage(name, partial(self.train_fold, fold), training))
+            stages.append(Stage(f"relocalise-{fold}", partial(self.relocalise, fold), relocalising))
         return [*stages, Stage("diagnose", self.diagnose)]
 
     def mine(self, folder: Path) -> None:
