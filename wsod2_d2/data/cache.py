@@ -61,10 +61,10 @@ class Entry:
 class Cache:
     root: Path
 
-    def entry(self, kind: str, settings: str, digest: str, *, compressible: bool = True) -> Entry:
-        """The entry that `settings` made from the photo whose content has this `digest`."""
+    def entry(self, kind: str, settings: str, key: str, *, compressible: bool = True) -> Entry:
+        """The entry that `settings` made from the photo with this `Photo.cache_key`."""
         variant = hashlib.sha256(settings.encode()).hexdigest()[:16]
-        return Entry(self.root / kind / variant / digest[:2] / digest, compressible)
+        return Entry(self.root / kind / variant / key[:2] / key, compressible)
 
     def usage(self) -> dict[str, tuple[int, int]]:
         """The number of entries and their bytes, by kind."""

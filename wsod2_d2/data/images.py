@@ -7,14 +7,14 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
-from wsod2_d2.data.levels import to_eight_bits
+from wsod2_d2.data.levels import LEVELS_VERSION, to_eight_bits
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.ops.boxes import Size
@@ -74,12 +74,18 @@ def _digest(path: str, _: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+class _Header(NamedTuple):
+    size: Size  # upright
+    orientation: int
+    is_deep: bool  # more than 8 bits a channel
+
+
 @functools.lru_cache(maxsize=1 << 15)
-def _header(path: Path, _: tuple[int, ...]) -> tuple[Size, int]:
-    """The upright size, and the orientation."""
+def _header(path: Path, _: tuple[int, ...]) -> _Header:
     with Photo(path)._opened() as image:
         orientation = _orientation(image)
-        return image.size if orientation in QUARTER_TURNS else image.size[::-1], orientation
+        size = image.size if orientation in QUARTER_TURNS else image.size[::-1]
+        return _Header(size, orientation, _is_deep_grey(image) or _is_deep_colour(image))
 
 
 def _orientation(image: Image.Image) -> int:
@@ -98,10 +104,15 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     return _to_rgb(image.copy() if turn is None else image.transpose(turn))
 
 
-def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+def _is_deep_grey(image: Image.Image) -> bool:
+    """Pillow's own conversion clips these to white."""
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
     """Of 16-bit colour Pillow keeps the high bytes, which are black if only 10 bits are used."""
-    deep = image.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in image.tile)
-    return deep and image.mode in ("RGB", "RGBA")
+    tiles = getattr(image, "tile", ()) if image.format in ("PNG", "TIFF") else ()
+    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in tiles)
 
 
 def _decode_deep(file: IO[bytes]) -> Image.Image:
@@ -140,8 +151,7 @@ def _check_size(width: int, height: int) -> None:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow's own conversion clips these to white.
+    if _is_deep_grey(image):
         image = Image.fromarray(to_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -174,19 +184,25 @@ class Photo:
         with self._named_errors():
             return file_digest(self.path)
 
+    @property
+    def cache_key(self) -> str:
+        """Names the decoded pixels, which for a deep photo also depend on how it is scaled."""
+        is_deep = self.path is not None and self._header.is_deep
+        return f"{self.digest}-levels{LEVELS_VERSION}" if is_deep else self.digest
+
     @functools.cached_property
     def size(self) -> Size:
         if self.path is None:
             return self._decoded[1].height, self._decoded[1].width
-        return self._header[0]
+        return self._header.size
 
     @property
     def orientation(self) -> int:
         """EXIF's number for the turn from the file's pixels to the upright photo. 1 is none."""
-        return self._header[1] if self.path else 1
+        return self._header.orientation if self.path else 1
 
     @functools.cached_property
-    def _header(self) -> tuple[Size, int]:
+    def _header(self) -> _Header:
         assert self.path is not None
         with self._named_errors():
             return _header(self.path, _version(self.path))

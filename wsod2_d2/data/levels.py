@@ -2,6 +2,8 @@
 
 import numpy as np
 
+# Part of a deep photo's key in the cache. Raise it whenever `to_eight_bits` gives other pixels.
+LEVELS_VERSION = 2
 # Fractions, then 8, 10, 12, 14 and 16 bits. Files seldom say how many of their bits are used.
 _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _OUTLIERS = 0.1  # percent at each end: hot pixels, and marks for missing data

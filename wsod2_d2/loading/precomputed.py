@@ -62,7 +62,7 @@ class Precomputed:
         """Whether `proposals` has nothing left to make for this photo."""
         if self.file or not self.proposer or not self.cache:
             return True
-        return self.cache.entry("proposals", self.proposer.settings, photo.digest).path.exists()
+        return self.cache.entry("proposals", self.proposer.settings, photo.cache_key).path.exists()
 
     def cue_maps(self, photo: Photo) -> dict[str, Arrays]:
         return {
@@ -73,7 +73,8 @@ class Precomputed:
     def frozen_entry(self, photo: Photo, view: View, network: str) -> Entry | None:
         if self.cache is None:
             return None
-        name = f"{photo.digest}-{view.size[0]}x{view.size[1]}{'-flipped' if view.flipped else ''}"
+        height, width = view.size
+        name = f"{photo.cache_key}-{height}x{width}{'-flipped' if view.flipped else ''}"
         return self.cache.entry("features", network, name, compressible=False)
 
     def _get(
@@ -81,7 +82,7 @@ class Precomputed:
     ) -> Arrays:
         if self.cache is None:
             return make(photo)
-        return self.cache.entry(kind, settings, photo.digest).get(lambda: make(photo))
+        return self.cache.entry(kind, settings, photo.cache_key).get(lambda: make(photo))
 
 
 def _maps(cue: str, photo: Photo) -> Arrays:
