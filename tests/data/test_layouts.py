@@ -73,6 +73,18 @@ FOLDERS = {
         {"classes.csv": "id,class\n0,cat\n1,dog", "info.json": '{"logo": "x.png"}'},
         "cat/0.jpg:cat dog/1.jpg:dog",
     ),
+    "nor do notes, captions or lists of sizes": (
+        "cat/a.jpg dog/b.jpg",
+        {
+            "README.txt": "Pets\n\ncat/a.jpg is blurred.",
+            "classes.txt": "cat\ndog",
+            "cat/a.txt": "2 cats on a mat",
+            "cat/a.jpg.json": '{"title": "a.jpg"}',
+            "sizes.csv": "file,width,height\ncat/a.jpg,40,20\ndog/b.jpg,40,21",
+            "log.csv": "",
+        },
+        "cat/a.jpg:cat dog/b.jpg:dog",
+    ),
     "nor does a sample submission": (
         "train/cat/a.jpg train/dog/b.jpg test/c.jpg",
         {"sample_submission.csv": "file,species\nc.jpg,cat"},
@@ -98,6 +110,11 @@ FOLDERS = {
         {},
         "bullet_train/a.jpg:bullet_train car/c.jpg:car cup/d.jpg:cup test_tube/b.jpg:test_tube "
         "van/e.jpg:van",
+    ),
+    "splits among many other folders": (
+        "train/cat/a.jpg val/cat/b.jpg docs/c.jpg plots/d.jpg samples/e.jpg",
+        {},
+        "train/cat/a.jpg:cat",
     ),
     "Roboflow's tags": (
         "train/a.jpg train/b.jpg valid/c.jpg",
@@ -169,9 +186,9 @@ FOLDERS = {
         "1.jpg:dog A/1.jpg:cat",
     ),
     "even where no name repeats": (
-        "A/1.jpg A/2.jpg",
-        {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,2.jpg,dog"},
-        "2.jpg:dog A/1.jpg:cat",
+        "A/1.jpg A/2.jpg A/3.jpg",
+        {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,2.jpg,dog\nA,3.jpg,"},
+        "2.jpg:dog A/1.jpg:cat A/3.jpg:",
     ),
     "a folder in a column, and another in the name": (
         "A/100/1.jpg B/100/1.jpg",
@@ -209,8 +226,15 @@ def test_folders(name, tmp_path):
         ("train_images/a.jpg test_images/b.jpg", {}, "nothing tags a.jpg"),
         ("A/1.jpg A/2.jpg B/1.jpg", {"t.csv": "file,tag\n1.jpg,x\n2.jpg,y"}, "1.jpg could be in"),
         ("x/a.jpg y/b.jpg", {f"{d}/t.csv": "file,tag\na.jpg,x" for d in "xy"}, "x/t.csv, .*y/t"),
-        ("x/a.jpg y/b.jpg y/c.jpg", {"t.csv": "file,tag\na.jpg,x"}, "leaves out most photos"),
-        ("x/a.jpg y/b.jpg", {"export.json": ""}, "export.json: not valid JSON"),
+        ("x/a.jpg y/b.jpg y/c.jpg", {"t.csv": "file,tag\na.jpg,x"}, "t.csv leaves out 2 of the 3"),
+        (
+            "train/x/a.jpg train/y/b.jpg val/x/c.jpg",
+            {"mistakes.csv": "file,tag\na.jpg,y\nc.jpg,y"},
+            "mistakes.csv leaves out 1 of the 2",
+        ),
+        ("day1/a.jpg day2/b.jpg", {"day1/a.txt": "0" + BOX}, "classes in a classes.txt"),
+        ("day1/a.jpg day2/b.jpg", {"day1/a.json": '{"shapes": [{"label": "x"}]}'}, "Convert them"),
+        ("train_station/a.jpg test_tube/b.jpg", {}, "--class-level 1"),
         ("fire/a.jpg no_fire/b.jpg", {}, "is 'no_fire' a class"),
         ("yes/a.jpg no/b.jpg", {}, "is 'no' a class"),
         ("cat/a.jpg _unlabeled/b.jpg", {}, "is '_unlabeled' a class"),
@@ -228,6 +252,21 @@ def test_nested_folders_are_asked_about(tmp_path):
         read(tmp_path)
     assert read(tmp_path, class_level=1) == "n/cat/a.jpg:n s/dog/b.jpg:s"
     assert read(tmp_path, class_level=2) == "n/cat/a.jpg:cat s/dog/b.jpg:dog"
+
+
+def test_a_class_level_outranks_every_file(tmp_path):
+    write(tmp_path, "cat/a.jpg dog/b.jpg", {"classes.txt": "collar", "cat/a.txt": "0" + BOX})
+    assert read(tmp_path) == "cat/a.jpg:collar dog/b.jpg:"
+    assert read(tmp_path, class_level=1) == "cat/a.jpg:cat dog/b.jpg:dog"
+
+
+@pytest.mark.parametrize("test", ["id\nc", "id,width,height\nc,40,22"])
+def test_a_contests_test_photos_have_no_tags(test, tmp_path):
+    files = {"train.csv": "id,label\na,cat\nb,dog", "sample_submission.csv": "id,label\nc,cat"}
+    write(tmp_path, "train_images/a.jpg train_images/b.jpg test_images/c.jpg", files)
+    put(tmp_path / "test.csv", test)
+    assert read(tmp_path) == "train_images/a.jpg:cat train_images/b.jpg:dog"
+    assert (read(tmp_path, ":test"), held_out_split(str(tmp_path))) == ("test_images/c.jpg:", None)
 
 
 def test_a_folder_in_no_split_is_named(tmp_path):

@@ -17,11 +17,20 @@ from wsod2_d2.data.readers.table import table_splits
 from wsod2_d2.data.readers.voc import read_xml_folder, voc_splits
 from wsod2_d2.data.readers.yolo import NAMES_FILE, darknet_splits, yolo_splits
 from wsod2_d2.data.records import ReadOptions
-from wsod2_d2.data.splits import WHOLE, Splits, by_split, is_split, split_key, training_split
-from wsod2_d2.data.tree import TABLES, YAML, Tree
+from wsod2_d2.data.splits import (
+    WHOLE,
+    Splits,
+    by_split,
+    is_split,
+    split_folders,
+    split_key,
+    training_split,
+)
+from wsod2_d2.data.tree import TABLES, UNREAD_TABLES, YAML, Tree
 from wsod2_d2.errors import UserError
 
 _COCO_FILE = re.compile(r"annotations/(instances|labels)_(.+)\.json")
+_BY_FOLDERS = "If the folders' names are the classes, pass --class-level 1."
 
 
 class NothingTags(UserError):
@@ -48,7 +57,7 @@ def _file_splits(path: Path, options: ReadOptions) -> Splits:
         if is_coco(content):
             return {WHOLE: partial(read_coco, path, content)}
         return table_splits(json_table(path, content), options)
-    if kind in (".xls", ".ods", ".numbers", ".parquet"):
+    if kind in UNREAD_TABLES:
         raise UserError(f"{path}: save it as .xlsx or as CSV UTF-8, and give that file.")
     if kind in TABLES:
         tables = read_sheets(path, options)
@@ -71,30 +80,31 @@ def _one_split(path: Path, read_splits: Callable[[], Splits]) -> Listing:
 
 def _folder_splits(tree: Tree, options: ReadOptions, in_split: bool = False) -> Splits:
     """Files that tag the photos come first. Folders' names count only where there are none."""
-    root, folders = tree.root, tree.photo_folders
-    if splits := _standard_layout(tree, options):
-        return splits
-    notes = [path for path in tree.others if suffix(path) == ".xml" and tree.is_sidecar(path)]
+    root = tree.root
+    reads_files = not (options.class_level and tree.may_be_classes)
     # A few stray XML files do not outweigh class folders.
-    has_xml = len(notes) > (len(tree.photos) // 2 if tree.may_be_classes else 0)
-    by_folders = options.class_level and tree.may_be_classes
-    seeks_files = not by_folders and (not has_xml or options.column_names)
-    if seeks_files and (files := tree.tag_files(tree.near)):
-        splits = _tagged_by(tree, files, options)
+    strays = len(tree.photos) // 2 if tree.may_be_classes else 0
+    has_xml = reads_files and len(tree.sidecars(".xml")) > strays
+    seeks_tag_files = reads_files and (not has_xml or options.column_names)
+    if reads_files and (splits := _standard_layout(tree, options)):
+        return splits
+    if seeks_tag_files and (splits := _tagged_by(tree, tree.top_files, options)):
         # A file that tags test/ alone leaves train/ to speak for itself.
-        return splits if WHOLE in splits else _split_folders(tree, options) | splits
-    if splits := _split_folders(tree, options):
+        return splits if WHOLE in splits else _folder_a_split(tree, options) | splits
+    if splits := _folder_a_split(tree, options):
         return splits
     if inner := _wrapped(tree, in_split):
         return _folder_splits(inner, options, in_split)
-    if whole := [name for name in folders if (root / name / "ImageSets").is_dir()]:
+    if whole := [name for name in tree.photo_folders if (root / name / "ImageSets").is_dir()]:
         raise UserError(
             f"{root} holds whole data sets. Give one of them, such as {root / whole[0]}"
         )
     if has_xml:
-        return _by_folder(tree, {WHOLE: partial(read_xml_folder, tree)})
-    if seeks_files and (files := tree.tag_files(tree.others)):
-        return _tagged_by(tree, files, options)
+        return _parted_by_folder(tree, read_xml_folder(tree))
+    if seeks_tag_files and (splits := _tagged_by(tree, tree.others, options)):
+        return splits
+    if reads_files:
+        _check_no_label_files(tree)
     if tree.may_be_classes:
         return {WHOLE: partial(read_class_folders, tree, options.class_level)}
     loose = first_few(map(os.path.basename, tree.loose)) or "its photos"
@@ -102,8 +112,30 @@ def _folder_splits(tree: Tree, options: ReadOptions, in_split: bool = False) -> 
         f"{root}: nothing tags {loose}. Put each photo in a folder named after its class, "
         "or give a table, COCO JSON or a data.yaml."
     )
-    is_pile = all(name.lower() in PHOTO_FOLDERS for name in folders)
+    is_pile = all(name.lower() in PHOTO_FOLDERS for name in tree.photo_folders)
     raise NothingTags(message, tree.photos) if is_pile else UserError(message)
+
+
+def _check_no_label_files(tree: Tree) -> None:
+    """Labels that cannot be read must not give way to folders' names."""
+    for kind, advice in (
+        (".txt", "List YOLO's classes in a classes.txt, one a line."),
+        (".json", "Convert them to COCO, VOC or YOLO."),
+    ):
+        if tree.has_label_files(kind):
+            raise _offering_folders(tree, f"{tree.root}: photos have {kind} labels. {advice}")
+
+
+def _offering_folders(tree: Tree, message: str) -> UserError:
+    own = _training_part(tree)
+    has_classes = own.may_be_classes and len(own.photo_folders) > 1
+    return UserError(f"{message}\n{_BY_FOLDERS}" if has_classes else message)
+
+
+def _training_part(tree: Tree) -> Tree:
+    folders = split_folders(tree.photo_folders)
+    split = training_split(folders)
+    return tree.inside(folders[split]) if split else tree
 
 
 def _wrapped(tree: Tree, in_split: bool) -> Tree | None:
@@ -123,30 +155,45 @@ def _wrapped(tree: Tree, in_split: bool) -> Tree | None:
 
 def _standard_layout(tree: Tree, options: ReadOptions) -> Splits:
     """VOC, YOLO or COCO, whose folders also hold files that only look as if they tag photos."""
-    root, near = tree.root, tree.near
+    root, files = tree.root, tree.top_files
     if (root / "ImageSets" / "Main").is_dir() and (splits := voc_splits(root)):
         return splits
-    if configs := tree.tag_files([path for path in near if suffix(path) in YAML]):
+    if configs := tree.tag_files([path for path in files if suffix(path) in YAML]):
         usual = [path for path in configs if path.stem in ("data", "dataset")]
         return _tag_file_splits(root, usual[:1] or configs, options)
-    matches = [m for path in near if (m := _COCO_FILE.fullmatch(tree.relative(path)))]
+    matches = [m for path in files if (m := _COCO_FILE.fullmatch(tree.relative(path)))]
     # Where a split has both, its instances take the place of its labels.
     coco = {match[2]: root / match[0] for match in sorted(matches, key=lambda m: m[1] != "labels")}
     if coco:
         return by_split({name: partial(read_coco, path) for name, path in coco.items()})
-    names = [path for path in near if NAMES_FILE.fullmatch(os.path.basename(path))]
-    if names and any(suffix(path) == ".txt" and tree.is_sidecar(path) for path in tree.others):
-        return _by_folder(tree, darknet_splits(tree, Path(names[0])))
+    names = [path for path in files if NAMES_FILE.fullmatch(os.path.basename(path))]
+    if names and tree.has_label_files(".txt"):
+        splits = darknet_splits(tree, Path(names[0]))
+        return _parted_by_folder(tree, splits[WHOLE]()) if WHOLE in splits else splits
     return {}
 
 
-def _tagged_by(tree: Tree, files: list[Path], options: ReadOptions) -> Splits:
+def _tagged_by(tree: Tree, paths: list[str], options: ReadOptions) -> Splits:
+    """The splits of those files among `paths` that tag the photos, if any do."""
+    if not (files := tree.tag_files(paths)):
+        return {}
     try:
-        return _by_folder(tree, _tag_file_splits(tree.root, files, options))
+        splits = _tag_file_splits(tree.root, files, options)
+        if WHOLE not in splits:
+            return splits
+        listing = splits[WHOLE]()
     except UserError as error:
-        if tree.may_be_classes:
-            raise UserError(f"{error}\nTo read the folders' names, pass --class-level 1.") from None
-        raise
+        raise _offering_folders(tree, str(error)) from None
+    own = _training_part(tree)
+    if own.may_be_classes:
+        if not any(photo.marks for photo in listing.photos):
+            return {}  # it only describes the photos, say by their sizes
+        left_out, total = len(_unlisted(own, listing)), len(own.photos)
+        tags_other_splits = own is not tree and left_out == total
+        if 2 * left_out >= total and not tags_other_splits:
+            cause = f"{files[0]} leaves out {left_out} of the {total} photos in {own.root}."
+            raise _offering_folders(tree, f"{cause} To read those that it lists, give that file.")
+    return _parted_by_folder(tree, listing)
 
 
 def _tag_file_splits(root: Path, files: list[Path], options: ReadOptions) -> Splits:
@@ -162,22 +209,14 @@ def _tag_file_splits(root: Path, files: list[Path], options: ReadOptions) -> Spl
     return {name: partial(_one_split, named[name], read) for name, read in reads.items()}
 
 
-def _split_names(tree: Tree) -> dict[str, str]:
-    """The folders that are splits. Among other folders, a lone `train` is the vehicle."""
-    folders = tree.photo_folders
-    named = by_split({name: name for name in folders if is_split(name)})
-    distinct = len(set(map(split_key, named.values())))
-    if distinct >= min(len(folders), 2) and 2 * len(named) >= len(folders):
-        return named
-    return {}
-
-
-def _split_folders(tree: Tree, options: ReadOptions) -> Splits:
-    inner = {split: tree.inside(name) for split, name in _split_names(tree).items()}
-    if options.class_level and not any(own.photo_folders for own in inner.values()):
+def _folder_a_split(tree: Tree, options: ReadOptions) -> Splits:
+    """train/ beside val/, each of which is read as a data set of its own."""
+    folders = split_folders(tree.photo_folders)
+    inner = {split: tree.inside(name) for split, name in folders.items()}
+    is_flat = not any(own.photo_folders for own in inner.values())
+    if is_flat and options.class_level:
         return {}
-    names = {own.root.name for own in inner.values()}
-    others = [*(name for name in tree.photo_folders if name not in names), *tree.loose]
+    others = [*(name for name in tree.photo_folders if name not in folders.values()), *tree.loose]
 
     def read(split: str) -> Listing:
         own = inner[split]
@@ -185,34 +224,32 @@ def _split_folders(tree: Tree, options: ReadOptions) -> Splits:
             listing = _one_split(own.root, partial(_folder_splits, own, options, in_split=True))
         except NothingTags as untagged:
             if split != "test":
-                raise
+                # train_station/ and test_tube/ may be classes after all.
+                hint = f"\n{_BY_FOLDERS}" if is_flat and len(inner) > 1 else ""
+                raise NothingTags(f"{untagged}{hint}", own.photos) from None
             listing = untagged.listing
         return _warned(listing, f"In no split of {tree.root}, so not read", others)
 
     return {split: partial(read, split) for split in inner}
 
 
-def _by_folder(tree: Tree, splits: Splits) -> Splits:
+def _parted_by_folder(tree: Tree, listing: Listing) -> Splits:
     """One file may tag the photos of train/ and test/, which still must not be mixed."""
-    if WHOLE not in splits:
-        return splits
-    listing = splits[WHOLE]()
-    paths = {os.path.normpath(photo.path) for photo in listing.photos}
-    unlisted = [path for path in tree.photos if path not in paths]
-    if tree.may_be_classes and not _split_names(tree) and 2 * len(unlisted) > len(tree.photos):
-        raise UserError(
-            f"{tree.root}: its tag file leaves out most photos, such as {unlisted[0]}. "
-            "To read the photos that it lists, give that file."
-        )
-    listing = _warned(listing, "These photos are not listed, so not read", unlisted)
+    listing = _warned(listing, "These photos are not listed, so not read", _unlisted(tree, listing))
     tree = next((tree.inside(n) for n in tree.photo_folders if n.lower() in PHOTO_FOLDERS), tree)
-    prefixes = {split: f"{tree.root / name}{os.sep}" for split, name in _split_names(tree).items()}
+    folders = split_folders(tree.photo_folders)
+    prefixes = {split: f"{tree.root / name}{os.sep}" for split, name in folders.items()}
     default = training_split(prefixes) or WHOLE
     parts: dict[str, list[ListedPhoto]] = {}
     for photo in listing.photos:
         split = next((s for s, start in prefixes.items() if photo.path.startswith(start)), default)
         parts.setdefault(split, []).append(photo)
     return {s: partial(replace, listing, photos=own) for s, own in (parts or {WHOLE: []}).items()}
+
+
+def _unlisted(tree: Tree, listing: Listing) -> list[str]:
+    listed = {os.path.normpath(photo.path) for photo in listing.photos}
+    return [path for path in tree.photos if path not in listed]
 
 
 def _warned(listing: Listing, title: str, names: list[str]) -> Listing:

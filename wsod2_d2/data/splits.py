@@ -34,6 +34,18 @@ def by_split(named: Mapping[str, T]) -> dict[str, T]:
     return {split_key(n) if uses[split_key(n)] == 1 else n.lower(): x for n, x in named.items()}
 
 
+def split_folders(folders: Collection[str]) -> dict[str, str]:
+    """Those that are splits, by their keys. Among other folders, a lone `train` is the vehicle.
+
+    Names that only contain a split's word, as `test_tube` does, must be half of all the folders.
+    """
+    named = [name for name in folders if is_split(name)]
+    if 2 * len(named) < len(folders):
+        named = [name for name in named if _SPLIT_WORD.fullmatch(name.lower())]
+    are_splits = len(set(map(split_key, named))) >= min(len(folders), 2)
+    return by_split({name: name for name in named}) if are_splits else {}
+
+
 def training_split(splits: Collection[str]) -> str | None:
     if len(splits) == 1:
         return next(iter(splits))

@@ -12,12 +12,16 @@ from wsod2_d2.data.listing import stem
 
 YAML = (".yaml", ".yml")
 TABLES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
-_PACKED = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")  # too costly to look into
+DELIMITERS = ",;\t|"
+UNREAD_TABLES = (".xls", ".ods", ".numbers", ".parquet")
 _OPENING_BYTES = 1 << 16
 _MOST_TAG_FILES = 20  # more only lengthen the message
 _WORD = re.compile(r"""[^\s,;|"'<>/\\\[\]{}:=]+""")
-_TELLING_WORDS = frozenset({"annotations", "file_name", "image_id"})
+# An annotation file may name its first photo long after its opening.
+_ANNOTATION_WORDS = frozenset({"annotations", "file_name", "image_id"})
 _NAME_AND_TAG = re.compile(r"^(\S+\.\w+)[ \t,;]+\S", re.MULTILINE)
+# How a photo's own file of labels shows: YOLO's holds numbers only, where a caption has words.
+_LABELS = {".txt": re.compile(r"\A[\d\s.eE+-]*(\n|\Z)"), ".json": re.compile(r'"label"\s*:')}
 
 
 @dataclass(frozen=True)
@@ -59,48 +63,66 @@ class Tree:
 
     @property
     def may_be_classes(self) -> bool:
+        """Whether every photo is in a subfolder, and none of those is called images or the like."""
         return not self.loose and not any(x.lower() in PHOTO_FOLDERS for x in self.photo_folders)
 
     @functools.cached_property
-    def near(self) -> list[str]:
+    def top_files(self) -> list[str]:
         """The other files in the root itself, or in its annotations/ or labels/."""
         places = ("", *LABEL_FOLDERS)
         return [p for p in self.others if self.relative(p.rpartition(os.sep)[0]).lower() in places]
 
     @functools.cached_property
     def stems(self) -> set[str]:
-        """The photos', in lower case."""
+        """The photos' names without their suffixes, in lower case."""
         return {stem(path).lower() for path in self.photos}
 
     def is_sidecar(self, path: str) -> bool:
-        """Whether it is named after a photo."""
+        """Whether it is named after a photo, as a.xml or a.jpg.json is."""
         return stem(path).lower() in self.stems or is_photo(stem(path))
 
+    def sidecars(self, kind: str) -> list[str]:
+        return [path for path in self.others if suffix(path) == kind and self.is_sidecar(path)]
+
+    def has_label_files(self, kind: str) -> bool:
+        """Whether photos have their own `.txt` or `.json` files of labels."""
+        return any(_LABELS[kind].search(_opening(path)) for path in self.sidecars(kind))
+
     def tag_files(self, paths: list[str]) -> list[Path]:
-        """Those of `paths` that name photos. Licences, class lists and the like do not."""
-        kinds = (*YAML, *TABLES, *_PACKED, ".json", ".xml")
-        found = (Path(path) for path in paths if suffix(path) in kinds and self._may_tag(path))
-        return list(itertools.islice(found, _MOST_TAG_FILES))
+        """Those of `paths` that may tag the photos. Licences, class lists and the like do not."""
+        return list(map(Path, itertools.islice(filter(self._may_tag, paths), _MOST_TAG_FILES)))
 
     def _may_tag(self, path: str) -> bool:
         kind = suffix(path)
-        if kind in _PACKED:
-            return True
-        if kind in (".txt", ".xml") and self.is_sidecar(path):
+        if "submission" in stem(path).lower():
+            return False  # a contest's sample, whose tags are made up
+        if kind in (".xlsx", *UNREAD_TABLES):
+            return True  # compressed, so its opening tells nothing
+        if kind in (".txt", ".xml", ".json") and self.is_sidecar(path):
             return False
-        with open(path, "rb") as file:
-            # Without the zeros, names also show in UTF-16, which its reader then refuses.
-            text = file.read(_OPENING_BYTES).replace(b"\0", b"").decode(errors="replace")
-        if not text and kind != ".txt":
-            return True  # a failed export, which its reader reports
+        if kind not in (*YAML, *TABLES, ".json", ".xml"):
+            return False
+        text = _opening(path)
         if kind == ".txt":
-            return any(map(is_photo, _NAME_AND_TAG.findall(text)))
-        words = set(_WORD.findall(text.lstrip("\ufeff").lower()))
+            rows = sum(map(is_photo, _NAME_AND_TAG.findall(text)))
+            return 2 * rows > len(text.strip().splitlines())
+        words = set(_WORD.findall(text.lower()))
         if kind in YAML:
             return "names" in words
-        named = words & self.stems
-        # A short list of numbered classes shares a few numbers with numbered photos.
-        is_numbering = all(map(str.isdecimal, named)) and len(named) <= len(self.photo_folders) + 1
+        if kind in (".csv", ".tsv") and not any(delimiter in text for delimiter in DELIMITERS):
+            return False  # a bare list
+        return self._names_photos(words) or not words.isdisjoint(_ANNOTATION_WORDS)
+
+    def _names_photos(self, words: set[str]) -> bool:
         files = [word for word in words if is_photo(word)]
-        has_files = len(files) > 1 or any(stem(file) in self.stems for file in files)
-        return has_files or not is_numbering or not words.isdisjoint(_TELLING_WORDS)
+        if len(files) > 1 or any(stem(file) in self.stems for file in files):
+            return True
+        # A list of numbered classes shares a few numbers with numbered photos.
+        ids = words & self.stems
+        return not all(map(str.isdecimal, ids)) or len(ids) > len(self.photo_folders) + 1
+
+
+def _opening(path: str) -> str:
+    """Without the zeros, names also show in UTF-16, which the file's reader then refuses."""
+    with open(path, "rb") as file:
+        return file.read(_OPENING_BYTES).replace(b"\0", b"").decode("utf-8-sig", "replace")

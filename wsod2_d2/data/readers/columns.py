@@ -111,7 +111,7 @@ def _tag_and_class_columns(table: Table, free: list[int]) -> tuple[list[int], li
         cause = f"which of {names_of(table, tags)} holds the tags? Pass --tag-column."
         raise table.error(table.header, cause)
     if not tags:
-        if flags and flags == free:
+        if flags == free:
             return [], flags
         raise table.error(table.header, _two_readings(table, free, flags))
     answered = [c for c in flags if len(set(map(yes_or_no, table.values[c]))) > 1]
@@ -124,8 +124,6 @@ def _tag_and_class_columns(table: Table, free: list[int]) -> tuple[list[int], li
 
 
 def _two_readings(table: Table, free: list[int], flags: list[int]) -> str:
-    if not free:
-        return "no column holds tags. Add one called tags, or name one with --tag-column."
     others = [column for column in free if column not in flags]
     numeric = [c for c in free if all(number_in(cell) is not None for cell in table.values[c])]
     lines = [

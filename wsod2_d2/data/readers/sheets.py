@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from wsod2_d2.data.finding import is_photo, lines_of, read_text
 from wsod2_d2.data.listing import yes_or_no
 from wsod2_d2.data.records import ReadOptions, folded
+from wsod2_d2.data.tree import DELIMITERS
 from wsod2_d2.errors import UserError
 
 # Headers, without case, spaces or punctuation. Of several photo columns the earliest here counts.
@@ -81,7 +82,7 @@ def read_sheets(path: Path, options: ReadOptions) -> dict[str, Table]:
         found = {name: _table(path, [rows.items], options, "row") for name, rows in sheets}
     else:
         text = read_text(path)
-        readings = [functools.partial(_csv_rows, path, text, delimiter) for delimiter in ",;\t|"]
+        readings = [functools.partial(_csv_rows, path, text, delimiter) for delimiter in DELIMITERS]
         found = {"": _table(path, readings, options, "line")}
     if tables := {name: table for name, table in found.items() if table}:
         return tables
