@@ -183,12 +183,22 @@ FOLDERS = {
     "a missing camera's tags go to no other": (
         "A/1.jpg",
         {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,1.jpg,dog"},
-        "1.jpg:dog A/1.jpg:cat",
+        "A/1.jpg:cat B/1.jpg:dog",
     ),
     "even where no name repeats": (
         "A/1.jpg A/2.jpg A/3.jpg",
         {"t.csv": "Camera,File,Species\nA,1.jpg,cat\nB,2.jpg,dog\nA,3.jpg,"},
-        "2.jpg:dog A/1.jpg:cat A/3.jpg:",
+        "A/1.jpg:cat A/3.jpg: B/2.jpg:dog",
+    ),
+    "nor to a photo beside the table": (
+        "1.jpg A/1.jpg",
+        {"t.csv": "Folder,File,Species\n,1.jpg,\nA,1.jpg,cat\nB,1.jpg,dog"},
+        "1.jpg: A/1.jpg:cat B/1.jpg:dog",
+    ),
+    "a table in a folder of its own": (
+        "images/a.jpg",
+        {"metadata/t.csv": "file,tags\nimages/a.jpg,cat"},
+        "images/a.jpg:cat",
     ),
     "a folder in a column, and another in the name": (
         "A/100/1.jpg B/100/1.jpg",
@@ -236,6 +246,7 @@ def test_folders(name, tmp_path):
         ("day1/a.jpg day2/b.jpg", {"day1/a.json": '{"shapes": [{"label": "x"}]}'}, "Convert them"),
         ("train_station/a.jpg test_tube/b.jpg", {}, "--class-level 1"),
         ("fire/a.jpg no_fire/b.jpg", {}, "is 'no_fire' a class"),
+        ("a.jpg b.jpg", {"t.csv": "file,tags\na.jpg,{'cat'}\nb.jpg,set()"}, r"'set\(\)' a class"),
         ("yes/a.jpg no/b.jpg", {}, "is 'no' a class"),
         ("cat/a.jpg _unlabeled/b.jpg", {}, "is '_unlabeled' a class"),
     ],
@@ -244,6 +255,14 @@ def test_folders_with_two_readings(photos, files, message, tmp_path):
     write(tmp_path, photos, files)
     with pytest.raises(UserError, match=message):
         read(tmp_path)
+
+
+def test_a_count_is_not_taken_for_a_numbered_folder(tmp_path):
+    table = "file,adults,camera,species\nx.jpg,2,1,cat\nx.jpg,1,2,dog"
+    write(tmp_path, "1/x.jpg 2/x.jpg", {"t.csv": table})
+    with pytest.raises(UserError, match="two columns name different folders.*--ignore-column"):
+        read(tmp_path)
+    assert read(tmp_path, ignore_columns=("adults",)) == "1/x.jpg:cat 2/x.jpg:dog"
 
 
 def test_nested_folders_are_asked_about(tmp_path):
@@ -287,6 +306,7 @@ BOTH = "a.jpg:cat+dog b.jpg:dog"
         'file,tags\na.jpg,"[cat, dog]"\nb.jpg,"[""d\\u006fg""]"',
         "file,pets\na.jpg,\"{'choices': ['cat', 'dog']}\"\nb.jpg,dog",
         "file,tags\na.jpg,\"{cat,dog}\"\nb.jpg,'dog'",
+        "file,tags,album\na.jpg,cat;dog,dog\nb.jpg,dog,dog",
         "file,tags,night\na.jpg,cat,1\na.jpg,dog,1\nb.jpg,dog,0",
         "file,tags,count\na.jpg,cat,3\na.jpg,dog,1\nb.jpg,dog,2",
     ],
@@ -339,6 +359,22 @@ def test_a_class_may_be_called_like_a_header(name, tmp_path):
             "file,tag,status\na.jpg,cat;dog,done\nb.jpg,dog,done\nb.jpg,cat,rejected",
             "line 4: status is 'rejected'",
             {"absent_if": ("status=Rejected",)},
+        ),
+        (
+            "file,tag,review\na.jpg,cat;dog,fine\nb.jpg,dog,fine\nc.jpg,cat,wrong",
+            "line 4: review is 'wrong'",
+            {"absent_if": ("review=wrong",)},
+        ),
+        (
+            "file,tag,xmin,ymin,xmax,ymax,deleted\na.jpg,cat,1,1,9,9,0\na.jpg,dog,1,1,9,9,0\n"
+            "b.jpg,dog,1,1,9,9,0\nb.jpg,cat,1,1,9,9,1",
+            "deleted is '0'. Does this column say",
+            {"absent_if": ("deleted=1",)},
+        ),
+        (
+            "file,species,also seen\na.jpg,cat,dog\nb.jpg,dog,",
+            "line 2: which of species, also seen hold tags",
+            {"tag_columns": ("species", "also seen")},
         ),
         (
             "file,tags\na.jpg,cat dog\nb.jpg,dog\nc.jpg,cat",

@@ -10,7 +10,7 @@ from wsod2_d2.errors import UserError
 
 MAX_CLASSES = 10_000
 _MAY_MEAN_NOTHING = re.compile(
-    r"empty|blank|none|backgrounds?|negatives?|nothing|#?n/a|na|nan|null|"
+    r"empty|blank|none|backgrounds?|negatives?|nothing|#?n/a|na|nan|null|set\(\)|\?+|"
     r"no ?(object|label|tag|class|animal|finding)s?|un(label+ed|tagged|sorted|classified)|"
 )
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

@@ -17,8 +17,10 @@ from wsod2_d2.errors import UserError
 _SAMPLE = 50
 _DEPTH = 5  # of the search: the file may lie in a home folder
 _UPLOAD_PREFIX = re.compile(r".*/upload/\d+/[0-9a-f]{8}-")  # Label Studio's
+_FOLDER_OF_TAG_FILES = re.compile(r"annot|^(labels|meta|metadata|splits)$", re.IGNORECASE)
 
 Column = Sequence[str]  # a cell for each name
+Places = list[list[str]]  # for each name, the folders that its photo may be in
 
 
 def locate(
@@ -30,17 +32,17 @@ def locate(
     """
     names = [as_path(name) for name in names]
     search = _Search(source)
-    is_bare = not any("/" in name for name in names)
-    is_spread = is_bare and any(map(search.names_a_folder, clues))
-    for form, anywhere in _forms(names):
-        if not is_spread and (folder := search.one_folder(form)):
+    clues = list(filter(search.names_a_folder, clues))
+    has_folder_column = clues and not any("/" in name for name in names)
+    for form, may_be_anywhere in _shorter_forms(names):
+        if not has_folder_column and (folder := search.likely_folder(form)):
             return search.paths_in(folder, form)
-        if anywhere and any(found := search.each_by_name(form, clues, tags)):
-            return [path or str(source.parent / n) for path, n in zip(found, names, strict=True)]
+        if may_be_anywhere and (paths := search.each_by_name(form, clues, tags)):
+            return paths
     return search.paths_in(str(source.parent), names)
 
 
-def _forms(names: list[str]) -> Iterator[tuple[list[str], bool]]:
+def _shorter_forms(names: list[str]) -> Iterator[tuple[list[str], bool]]:
     """The names with ever less of what they all begin with; and whether to look everywhere.
 
     CamB/1.jpg, once cut to 1.jpg, must not be found in CamA.
@@ -56,8 +58,8 @@ def _forms(names: list[str]) -> Iterator[tuple[list[str], bool]]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _place(path: str) -> str:
-    """A path in a form in which `in` finds a run of its folders."""
+def _comparable(path: str) -> str:
+    """`Site\\Training` gives `/site/train/`, so that `in` finds a run of whole folders."""
     return "/" + "".join(f"{split_key(folded(x))}/" for x in as_path(path).split("/") if x)
 
 
@@ -67,11 +69,12 @@ def _is_most(found: Iterable[object]) -> bool:
 
 
 class _Search:
+    """In the source's folder and below; or from one folder up, if it lies in annotations/."""
+
     def __init__(self, source: Path) -> None:
         self.source, self.finder = source, PhotoFinder()
         home = source.parent
-        is_apart = "annot" in home.name.lower() or home.name.lower() == "labels"
-        self.root = str(home.parent if is_apart else home)
+        self.root = str(home.parent if _FOLDER_OF_TAG_FILES.search(home.name) else home)
 
     @functools.cached_property
     def folders(self) -> dict[str, list[str]]:
@@ -83,18 +86,30 @@ class _Search:
         return found
 
     def names_a_folder(self, column: Column) -> bool:
-        names = {_place(os.path.basename(folder)) for folder in self.folders}
-        return any(_place(os.path.basename(as_path(x).rstrip("/"))) in names for x in set(column))
+        names = {_comparable(os.path.basename(folder)) for folder in self.folders}
+        return any(_comparable(Path(as_path(cell)).name) in names for cell in set(column))
 
-    def _likely_folders(self) -> Iterator[list[str]]:
-        """The source's own; those that it is named after; those called images or the like."""
+    def likely_folder(self, names: list[str]) -> str | None:
+        """The one that most of the names lead on from, among those where photos are expected."""
+        distinct = list(dict.fromkeys(names))
+        sample = distinct[:: len(distinct) // _SAMPLE + 1]
+        for folders in self._expected_folders():
+            holding = [f for f in folders if _is_most(self.finder.find(f, n) for n in sample)]
+            if holding:
+                return self._only(holding, "its photos")
+        return None
+
+    def _expected_folders(self) -> Iterator[list[str]]:
+        """The source's own; then the likes of train/images/ for train.csv; then of images/."""
         yield [str(self.source.parent)]
-        yield from ([f for f in named if self._is_plain(f, 1)] for named in self._namesakes())
-        yield [folder for folder in self.folders if self._is_plain(folder, 0)]
+        for namesakes in self._namesakes():
+            yield [folder for folder in namesakes if self._proper_names(folder) <= 1]
+        yield [folder for folder in self.folders if not self._proper_names(folder)]
 
-    def _is_plain(self, folder: str, other_parts: int) -> bool:
+    def _proper_names(self, folder: str) -> int:
+        """How many folders on the way from the source are not called images or the like."""
         parts = Path(os.path.relpath(folder, self.source.parent)).parts
-        return sum(x.lower() not in (*PHOTO_FOLDERS, "..") for x in parts) <= other_parts
+        return sum(part.lower() not in (*PHOTO_FOLDERS, "..") for part in parts)
 
     def _namesakes(self) -> Iterator[list[str]]:
         """train_labels.csv means train/, though test/ may hold the same names."""
@@ -104,18 +119,52 @@ class _Search:
         if is_split(stem):
             yield [f for f, x in self.folders.items() if split_key(stem) in map(split_key, x)]
 
-    def one_folder(self, names: list[str]) -> str | None:
-        distinct = list(dict.fromkeys(names))
-        sample = distinct[:: len(distinct) // _SAMPLE + 1]
-        for folders in self._likely_folders():
-            holding = [f for f in folders if _is_most(self.finder.find(f, n) for n in sample)]
-            if holding:
-                return self._only(holding, "its photos")
-        return None
-
     def paths_in(self, folder: str, names: list[str]) -> list[str]:
         paths = {n: self.finder.find(folder, n) or os.path.join(folder, n) for n in set(names)}
         return [paths[name] for name in names]
+
+    def each_by_name(
+        self, names: list[str], clues: Sequence[Column], tags: Sequence[Column]
+    ) -> list[str] | None:
+        """For photos that are spread over several folders. None if not one is found."""
+        places, written = self._by_folder_columns(names, clues)
+        for namesakes in map(set, self._namesakes()):
+            inside = [[folder for folder in own if folder in namesakes] for own in places]
+            if _has_doubles(places) and _is_most(inside):
+                places = inside
+        for column in tags:
+            if _has_doubles(places):
+                places = self._agreeing(names, places, column) or places
+        if not any(places):
+            return None
+        found = [
+            self.finder.find(self._only(own, name), os.path.basename(name)) if own else None
+            for name, own in zip(names, places, strict=True)
+        ]
+        return [x or str(self.source.parent / n) for x, n in zip(found, written, strict=True)]
+
+    def _by_folder_columns(
+        self, names: list[str], clues: Sequence[Column]
+    ) -> tuple[Places, list[str]]:
+        """Also gives each name with its row's folders before it, for a photo that is missing."""
+        places = everywhere = [self._folders_with(name) for name in names]
+        folder_columns = []
+        for column in clues:
+            repeats = len(set(zip(names, column, strict=True))) > len(set(names))
+            # A user may have held out some of train/ by a column alone.
+            if all(map(is_split, set(column))) and not (repeats or _has_doubles(places)):
+                continue
+            if not (named := self._agreeing(names, everywhere, column)):
+                continue
+            pairs = list(zip(places, named, strict=True))
+            if _is_most(set(old).isdisjoint(new) for old, new in pairs if old and new):
+                raise UserError(
+                    f"{self.source}: two columns name different folders for the same photos. "
+                    "Leave out the one that is not a folder with --ignore-column."
+                )
+            places = [[folder for folder in old if folder in new] for old, new in pairs]
+            folder_columns.append(map(as_path, column))
+        return places, list(map(os.path.join, *folder_columns, names))
 
     @functools.cached_property
     def _index(self) -> dict[str, list[str]]:
@@ -126,31 +175,25 @@ class _Search:
                 index[name].append(folder)
         return index
 
-    def each_by_name(
-        self, names: list[str], clues: Sequence[Column], tags: Sequence[Column]
-    ) -> list[str | None]:
-        places = [self._folders_with(name) for name in names]
-        for column in filter(self.names_a_folder, clues):
-            repeats = len(set(zip(names, column, strict=True))) > len(set(names))
-            # A user may have held out some of train/ by a column alone.
-            if repeats or _has_doubles(places) or not all(map(is_split, set(column))):
-                places = _narrowed(names, places, column, self.root)
-        for namesakes in map(set, self._namesakes()):
-            inside = [[folder for folder in own if folder in namesakes] for own in places]
-            places = inside if _is_most(inside) and _has_doubles(places) else places
-        for column in tags:
-            places = _narrowed(names, places, column, self.root) if _has_doubles(places) else places
-        return [
-            self.finder.find(self._only(own, name), os.path.basename(name)) if own else None
-            for name, own in zip(names, places, strict=True)
-        ]
-
     def _folders_with(self, name: str) -> list[str]:
         before, base = os.path.split(os.path.normpath(name))
         folders = self._index.get(folded(base), [])
-        return (
-            [f for f in folders if folded(f).endswith("/" + folded(before))] if before else folders
-        )
+        return [f for f in folders if not before or folded(f).endswith("/" + folded(before))]
+
+    def _agreeing(self, names: list[str], places: Places, column: Column) -> Places | None:
+        """Each row's folders that its cell names. None if the column is not one of folders."""
+        rows = zip(places, column, strict=True)
+        agreeing = [[folder for folder in own if self._is_named(folder, x)] for own, x in rows]
+        agreed = {name for name, own in zip(names, agreeing, strict=True) if own}
+        found = {name for name, own in zip(names, places, strict=True) if own}
+        return agreeing if 2 * len(agreed) >= len(found) else None
+
+    def _is_named(self, folder: str, cell: str) -> bool:
+        wanted = _comparable(cell)
+        if folder == self.root:
+            return cell in ("", ".") or wanted == _comparable(os.path.basename(folder))
+        own = _comparable(folder.removeprefix(self.root))
+        return bool(cell) and (wanted in own or wanted.endswith(own))
 
     def _only(self, folders: list[str], what: str) -> str:
         if len(folders) > 1 and len(set(map(os.path.realpath, folders))) > 1:
@@ -161,23 +204,6 @@ class _Search:
         return folders[0]
 
 
-def _has_doubles(places: list[list[str]]) -> bool:
+def _has_doubles(places: Places) -> bool:
+    """Whether some name still fits photos in several folders."""
     return any(len(own) > 1 for own in places)
-
-
-def _narrowed(
-    names: list[str], places: list[list[str]], column: Column, root: str
-) -> list[list[str]]:
-    """Each row's folders that its cell names, if the column is one of folders."""
-
-    def is_named(folder: str, cell: str) -> bool:
-        if folder == root:
-            return cell in ("", ".") or _place(cell) == _place(os.path.basename(root))
-        own = _place(folder.removeprefix(root))
-        return bool(cell) and (_place(cell) in own or _place(cell).endswith(own))
-
-    rows = zip(places, column, strict=True)
-    agreeing = [[folder for folder in own if is_named(folder, cell)] for own, cell in rows]
-    agreed = {name for name, own in zip(names, agreeing, strict=True) if own}
-    found = {name for name, own in zip(names, places, strict=True) if own}
-    return agreeing if 2 * len(agreed) >= len(found) else places

@@ -52,11 +52,13 @@ def columns_of(table: Table, options: ReadOptions) -> Columns:
     ]
     if not tags and not classes:
         tags, classes = _tag_and_class_columns(table, free)
+        _check_no_more_tags(table, tags, free)
     unread = [column for column in free if column not in tags + classes and table.values[column]]
     return Columns(photo, split, tags, classes, corners, unread)
 
 
 def is_flags(table: Table, column: int) -> bool:
+    """Whether its cells are all yes, no or empty."""
     return all(yes_or_no(cell) is not None for cell in table.values[column])
 
 
@@ -101,6 +103,7 @@ def _split_column(table: Table, free: list[int]) -> int | None:
 
 
 def _tag_and_class_columns(table: Table, free: list[int]) -> tuple[list[int], list[int]]:
+    """Of the `free` columns, those whose cells are tags, and those whose headers are."""
     flags = [column for column in free if is_flags(table, column)]
     if len(flags) == len(free) > 2:
         return [], flags  # even if one of the classes is called `label`
@@ -123,7 +126,22 @@ def _tag_and_class_columns(table: Table, free: list[int]) -> tuple[list[int], li
     return tags, []
 
 
+def _check_no_more_tags(table: Table, tags: list[int], free: list[int]) -> None:
+    """A column with the same names in other rows may be a second species, or a correction."""
+    names = {cell for column in tags for cell in table.values[column] if number_in(cell) is None}
+    for column in free:
+        if column in tags or names.isdisjoint(table.values[column]):
+            continue
+        for row in table.rows:
+            cell = row.cells.get(column, "")
+            if cell in names and all(cell not in row.cells.get(own, "") for own in tags):
+                choices = names_of(table, [*tags, column])
+                cause = f"which of {choices} hold tags? Pass --tag-column for each that does."
+                raise table.error(row, cause)
+
+
 def _two_readings(table: Table, free: list[int], flags: list[int]) -> str:
+    """The question for a table that may have tags in its cells, or a column a class."""
     others = [column for column in free if column not in flags]
     numeric = [c for c in free if all(number_in(cell) is not None for cell in table.values[c])]
     lines = [

@@ -33,7 +33,7 @@ _PRESENCE = re.compile(
     r"|n|number|abundance|value|exists|detected|seen|found|visible|correct|status"
     r"|verified|confirmed|approved|accepted|rejected|deleted|excluded?)"
 )
-_REFUSALS = ("rejected", "wrong", "incorrect", "deleted", "negative", "not present")
+_REFUSALS = ("rejected", "wrong", "incorrect", "deleted", "negative", "absent", "not present")
 _EVEN_ODDS = 0.5
 _JOINER = re.compile(r"\s*[/+&]\s*|\s+and\s+|\s+")
 
@@ -55,7 +55,8 @@ def _listing(table: Table, columns: Columns, options: ReadOptions) -> Listing:
     paths, reader = _paths(table, columns, options), _RowReader(table, columns, options)
     marks = [reader.marks(row) for row in table.rows]
     photos = [ListedPhoto(*photo) for photo in zip(paths, marks, strict=True)]
-    _check_presence(table, columns, photos)
+    if columns.tags:
+        _check_presence(table, columns.unread, photos)
     if not options.tag_separator and not columns.corners:
         _check_joined_tags(table, columns)
     warnings = []
@@ -148,35 +149,38 @@ def _meaning(cell: str) -> float | str:
     return folded(cell) if number is None else number
 
 
-def _check_presence(table: Table, columns: Columns, photos: list[ListedPhoto]) -> None:
+def _check_presence(table: Table, unread: list[int], photos: list[ListedPhoto]) -> None:
     """Some tables also list the tags that a photo was checked for, and does not have."""
-    tagged = [
-        (row, photo.path)
-        for row, photo in zip(table.rows, photos, strict=True)
-        if columns.unread and columns.tags and photo.marks and not photo.marks[0].box
-    ]
-    for column in columns.unread:
-        is_named, has_flags = _PRESENCE.fullmatch(table.keys[column]), is_flags(table, column)
-        if not is_named and not has_flags:
-            continue
-        # Any other yes or no is about the photo, unless it differs between the photo's rows.
-        answers = defaultdict(set)
-        for row, path in tagged:
-            answers["" if is_named else path].add(_meaning(row.cells.get(column, "")))
-        if all(len(own) == 1 for own in answers.values()):
-            continue
-        for row, _ in tagged:
-            cell, header = row.cells.get(column, ""), table.header.cells[column]
-            number = number_in(cell)
-            is_no = cell.lower() in _REFUSALS if number is None else number < _EVEN_ODDS
-            if is_no or (has_flags and not cell):
-                condition = shlex.quote(f"{header}={cell}")
+    tagged = [(row, photo) for row, photo in zip(table.rows, photos, strict=True) if photo.marks]
+    for column in unread:
+        doubtful = _doubtful_cells(table, column, tagged)
+        for row, _ in tagged if doubtful else ():
+            if (cell := row.cells.get(column, "")) in doubtful:
+                header = table.header.cells[column]
                 raise table.error(
                     row,
-                    f"{header} is {cell!r}. Is this row's tag in the photo?\n"
-                    f"If not, remove such rows, or pass --absent-if {condition}\n"
-                    f"If it is, pass --ignore-column {shlex.quote(header)}",
+                    f"{header} is {cell!r}. Does this column say whether a tag is in the photo?\n"
+                    "If so, give each value that means it is not, as in "
+                    f"--absent-if {shlex.quote(f'{header}={cell}')}\n"
+                    f"If not, pass --ignore-column {shlex.quote(header)}",
                 )
+
+
+def _doubtful_cells(table: Table, column: int, tagged: list[tuple[Row, ListedPhoto]]) -> set[str]:
+    """The column's values that may mean that a row's tag is absent."""
+    values = table.values[column]
+    doubtful = {cell for cell in values if cell.lower() in _REFUSALS}
+    is_named, has_flags = _PRESENCE.fullmatch(table.keys[column]), is_flags(table, column)
+    # Under any other header, a yes or no is about the photo (night) or about a box (occluded),
+    # unless it differs between one photo's tags.
+    answers = defaultdict(set)
+    for row, photo in tagged if is_named or has_flags else ():
+        if is_named or not photo.marks[0].box:
+            answers["" if is_named else photo.path].add(_meaning(row.cells.get(column, "")))
+    if any(len(own) > 1 for own in answers.values()):
+        doubtful |= {x for x in values if (n := number_in(x)) is not None and n < _EVEN_ODDS}
+        doubtful |= {""} if has_flags else set()
+    return doubtful
 
 
 def _check_joined_tags(table: Table, columns: Columns) -> None:
@@ -185,17 +189,17 @@ def _check_joined_tags(table: Table, columns: Columns) -> None:
     found = [marks_in(cell) for cell in cells]
     if any(len(marks) > 1 for marks in found) or any(map(is_structured, cells)):
         return  # this table has another way to write several
-    parts = {folded(x.name): _JOINER.split(folded(x.name)) for marks in found for x in marks}
-    joined = [tag for tag, own in parts.items() if len(own) > 1]
-    uses = Counter(word for own in parts.values() for word in set(own))
-    # Names have about as many words between them as there are names. Lists have fewer, or else
-    # their words all turn up again, and some alone.
-    if len(uses) >= len(parts):
-        joined = [
-            tag
-            for tag in joined
-            if all(uses[word] > 1 for word in parts[tag]) and any(x in parts for x in parts[tag])
-        ]
+    words = {folded(x.name): _JOINER.split(folded(x.name)) for marks in found for x in marks}
+    uses = Counter(word for own in words.values() for word in set(own))
+    # A few tags in many combinations give fewer different words than different cells.
+    are_combinations = len(uses) < len(words)
+
+    def may_be_several(own: list[str]) -> bool:
+        # Every word turns up in another cell, and one is a tag by itself.
+        recurs = all(uses[word] > 1 for word in own) and any(word in words for word in own)
+        return len(own) > 1 and (are_combinations or recurs)
+
+    joined = [tag for tag, own in words.items() if may_be_several(own)]
     if joined:
         joiner = _JOINER.findall(joined[0])[0]
         raise UserError(
