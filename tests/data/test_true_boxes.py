@@ -67,6 +67,15 @@ def test_boxes_on_the_upright_photo_stay(orientation, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("stated", "box"), [((20, 40), [2, 25, 6, 10]), ((40, 20), [25, 2, 10, 6])]
+)
+def test_boxes_that_are_turned_against_their_stated_size_stop_scoring(stated, box, tmp_path):
+    turned(tmp_path / "a.png", 6)
+    with pytest.raises(UserError, match="or turned"):
+        boxes(coco(tmp_path, {"a": stated}, box))
+
+
+@pytest.mark.parametrize(
     ("stated", "box"),
     [
         ((64, 64), [1, 1, 9, 9]),

@@ -16,8 +16,8 @@ from wsod2_d2.errors import UserError
 _OVERHANG = 1.05  # a box drawn by hand may end a little past the picture's edge
 # EXIF orientations that mirror x and y, after the quarter turns have swapped them.
 _MIRRORS_X, _MIRRORS_Y = (2, 3, 6, 7), (3, 4, 7, 8)
-_SHRUNK = 0.8  # of the stated side
-_TELLING_PHOTOS = 20
+_SHRUNK = 0.8  # a photo under this share of its stated side is clearly smaller
+_TELLING_PHOTOS = 20  # so many photos' boxes do not all lie in the top left corner by chance
 
 
 class LazyTruth(UserDict):
@@ -54,8 +54,11 @@ class _Drawn:
         size = self.size(upright)
         if self.frame is None:
             return self.lies_within(size)
-        if self.frame in (FRACTIONS, size):
+        if self.frame == FRACTIONS:
             return True
+        if self.frame == size:
+            # A tool may state the size from before the rotation, and draw after it.
+            return self.photo.orientation not in QUARTER_TURNS or self.lies_within(size)
         resized = self.frame != self.size(not upright) and _same_shape(self.frame, size)
         return resized and self.lies_within(self.frame)
 
@@ -79,9 +82,11 @@ def true_boxes(photos: dict[Any, ListedPhoto], number: dict[str, int]) -> dict[A
             drawn[image_id] = _Drawn(photo, objects.boxes, listed.frame)
     _check_not_already_scaled(drawn.values())
     # A half turn keeps the size, so such a photo follows those that show how the tool worked.
-    habits = {x.fits(True) for x in drawn.values() if x.fits(True) != x.fits(False)}
+    seen_upright = {x.fits(True) for x in drawn.values() if x.fits(True) != x.fits(False)}
     for image_id, own in drawn.items():
-        truth[image_id] = replace(truth[image_id], boxes=_moved(own, _is_upright(own, habits)))
+        truth[image_id] = replace(
+            truth[image_id], boxes=_moved(own, _is_upright(own, seen_upright))
+        )
     return truth
 
 
@@ -104,7 +109,8 @@ def _check_not_already_scaled(drawn: Iterable[_Drawn]) -> None:
         raise shrunk[0].error("its stated size is larger, yet all boxes would fit it unscaled")
 
 
-def _is_upright(drawn: _Drawn, habits: set[bool]) -> bool:
+def _is_upright(drawn: _Drawn, seen_upright: set[bool]) -> bool:
+    """Whether it was drawn on upright. `seen_upright` has the answers that other photos gave."""
     upright, stored = drawn.fits(True), drawn.fits(False)
     if upright != stored:
         return upright
@@ -112,13 +118,13 @@ def _is_upright(drawn: _Drawn, habits: set[bool]) -> bool:
         height, width = drawn.frame
         raise drawn.error(
             f"its stated size is {width:g} x {height:g}, but its boxes do not scale to it: "
-            "it may have been cropped, padded or stretched"
+            "it may have been cropped, padded, stretched or turned"
         )
     if drawn.photo.orientation == 1:
         return True
-    if len(habits) > 1:
+    if len(seen_upright) > 1:
         raise drawn.error("its boxes could have been drawn before or after its EXIF rotation")
-    return habits != {False}
+    return seen_upright != {False}
 
 
 def _moved(drawn: _Drawn, upright: bool) -> np.ndarray:
