@@ -184,6 +184,13 @@ def test_voc_2007_is_known_under_any_name(voc_slice, tmp_path):
         assert load(name).ap_rule == "11-point"
 
 
+def test_a_voc_list_may_give_suffixes_and_an_id_may_end_in_one(tmp_path):
+    photo(sources.voc(tmp_path) / "JPEGImages/e.jpg.jpg")
+    put(tmp_path / "Annotations/e.jpg.xml", xml(OBJECTS["d"]))
+    put(tmp_path / "ImageSets/Main/trainval.txt", "b.jpg\ne.jpg\n")
+    assert tags_by_photo(load(tmp_path)) == {"b": ["cat"], "e": ["dog"]}
+
+
 def test_val_inside_trainval_is_not_held_out(tmp_path):
     put(sources.voc(tmp_path) / "ImageSets/Main/val.txt", "a\n")
     assert held_out_split(str(tmp_path)) is None

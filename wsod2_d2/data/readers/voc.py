@@ -46,10 +46,10 @@ def voc_splits(root: Path) -> Splits:
 
 
 def read_voc_split(root: Path, split_file: Path) -> Listing:
-    written = [as_path(line) for _, line in lines_of(split_file)]
-    ids = list(dict.fromkeys(os.path.splitext(x)[0] if is_photo(x) else x for x in written))
+    ids = list(dict.fromkeys(_image_id(root, line) for _, line in lines_of(split_file)))
     notes = [os.path.join(root, "Annotations", f"{image_id}.xml") for image_id in ids]
-    paths = _photos(root / "JPEGImages", ids)
+    finder, folder = PhotoFinder(), root / "JPEGImages"
+    paths = [finder.find(folder, name) or os.path.join(folder, f"{name}.jpg") for name in ids]
     # VOC 2012's test set comes with XML for a few photos only, and those serve other tasks.
     is_2012_test = split_file.stem == "test" and root.resolve().name == "VOC2012"
     present = [os.path.isfile(path) for path in notes]
@@ -68,6 +68,13 @@ def read_voc_split(root: Path, split_file: Path) -> Listing:
             f"{split_file} lists photos that have no annotation file: {first_few(absent)}"
         )
     return _listing(root, paths, notes, ids)
+
+
+def _image_id(root: Path, line: str) -> str:
+    """Some lists give the photo's suffix. Yet `a.jpg` is the id of a.jpg.jpg, if it has XML."""
+    name = as_path(line)
+    has_suffix = is_photo(name) and not (root / "Annotations" / f"{name}.xml").is_file()
+    return os.path.splitext(name)[0] if has_suffix else name
 
 
 def _class_lists(split_file: Path) -> dict[str, list[Mark]]:
@@ -105,11 +112,6 @@ def read_xml_folder(tree: Tree) -> Listing:
             f"Photos without an XML file count as negatives: {first_few(bare)}."
         )
     return listing
-
-
-def _photos(folder: Path, names: list[str]) -> list[str]:
-    finder = PhotoFinder()
-    return [finder.find(folder, name) or os.path.join(folder, f"{name}.jpg") for name in names]
 
 
 def _listing(
