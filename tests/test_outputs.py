@@ -75,6 +75,22 @@ def test_predict_spares_a_users_file_of_the_same_name(name, place, tmp_path):
     assert mine.read_text() == "mine"
 
 
+def test_resuming_spares_corrections_and_tells_equal_names_apart(place, tmp_path, monkeypatch):
+    photos, out = place("1/a.jpg", "2/a.jpg"), tmp_path / "out"
+    monkeypatch.chdir(photos / "1")
+    predict("a.jpg", out)
+    stale = (out / "detections.json").read_text()
+    monkeypatch.chdir(photos / "2")
+    predict("a.jpg", out, "--resume")
+    put(out / "detections.json", stale)  # as a kill leaves it
+    predict("a.jpg", out, "--resume")
+    assert {row["file"] for row in detections(out)} == {"a.jpg", str(photos / "2/a.jpg")}
+    mine = put(out / "detections.json", stale.replace("a.jpg", "mine.jpg"))
+    with pytest.raises(SystemExit, match="has been edited"):
+        predict("a.jpg", out, "--resume")
+    assert "mine.jpg" in mine.read_text()
+
+
 def test_an_interrupted_predict_keeps_its_results_and_resumes(place, tmp_path, monkeypatch):
     photos, out, seen = place("a.jpg", "b.jpg", "c.jpg"), tmp_path / "out", []
     predict(photos, tmp_path / "straight")
@@ -152,7 +168,7 @@ def test_train_shows_what_inspect_does_before_it_starts(place, tmp_path, monkeyp
     photos = place("dog/a.jpg", "dogs/b.jpg", "others/c.jpg")
     wsod2("inspect", photos, "--negatives", "others/")
     shown = capsys.readouterr().out.removesuffix("Nothing here would stop training.\n")
-    monkeypatch.setattr(training, "stages_of", lambda _: pytest.fail("started"))
+    monkeypatch.setattr(training, "stages_of", lambda *_: pytest.fail("started"))
     with pytest.raises(pytest.fail.Exception, match="started"):
         wsod2("train", photos, "--out", tmp_path / "run", "--negatives", photos / "others")
     assert shown in capsys.readouterr().err and "respell: 'dog' and 'dogs'" in shown

@@ -15,6 +15,7 @@ from wsod2_d2.data.images import Photo
 from wsod2_d2.errors import UserError, listed
 
 _FORMAT = 1
+_END_OF_SUMMARY = b"\n]\n"
 
 
 class Predictions:
@@ -24,6 +25,7 @@ class Predictions:
         self.header = {"format": _FORMAT, "settings": settings}
         self.objects = 0
         self._done: dict[str, tuple[list[int], str]] = {}  # by path: its stamp and digest
+        self._names: set[str] = set()  # as detections.json gives them
         if not os.path.lexists(self.log):
             if os.path.lexists(self.summary):
                 raise UserError(f"{self.summary} already exists. Choose another --out.")
@@ -48,7 +50,8 @@ class Predictions:
 
     def add(self, path: str, drawing: Path | None, detections: list[dict[str, Any]]) -> None:
         entry = {
-            "file": path,
+            # Given from another working folder, one name can mean two photos.
+            "file": os.path.abspath(path) if path in self._names else path,
             "drawing": drawing.name if drawing else None,
             "detections": detections,
             "path": os.path.abspath(path),
@@ -66,16 +69,20 @@ class Predictions:
         if not self.log.exists():
             return
         with replacing(self.summary) as file:
-            file.write(b"[")
-            separator = b"\n"
-            for entry in self._entries():
-                for found in entry["detections"]:
-                    file.write(separator + _line({"file": entry["file"], **found}).rstrip())
-                    separator = b",\n"
-            file.write(b"\n]\n")
+            file.writelines(self._summary_parts())
+
+    def _summary_parts(self) -> Iterator[bytes]:
+        yield b"["
+        separator = b"\n"
+        for entry in self._entries():
+            for found in entry["detections"]:
+                yield separator + _line({"file": entry["file"], **found}).rstrip()
+                separator = b",\n"
+        yield _END_OF_SUMMARY
 
     def _note(self, entry: dict[str, Any]) -> None:
         self._done[entry["path"]] = entry["stamp"], entry["digest"]
+        self._names.add(entry["file"])
         self.objects += len(entry["detections"])
 
     def _entries(self) -> Iterator[dict[str, Any]]:
@@ -92,7 +99,16 @@ class Predictions:
                 self._note(entry)
         except (ValueError, KeyError, TypeError):
             raise UserError(f"{self.log} is damaged, or not ours. Choose another --out.") from None
+        self._check_summary()
         os.truncate(self.log, whole)  # a kill can leave half a line
+
+    def _check_summary(self) -> None:
+        """After a kill it lacks the log's last photos. Any other difference is the user's work."""
+        if not self.summary.exists():
+            return
+        written = self.summary.read_bytes().removesuffix(_END_OF_SUMMARY)
+        if not b"".join(self._summary_parts()).startswith(written):
+            raise UserError(f"{self.summary} has been edited. Rename it, so that it is kept.")
 
     def _check_header(self, header: dict[str, Any]) -> None:
         if header["format"] > _FORMAT:
