@@ -244,6 +244,11 @@ def test_folders(name, tmp_path):
         ),
         ("day1/a.jpg day2/b.jpg", {"day1/a.txt": "0" + BOX}, "classes in a classes.txt"),
         ("day1/a.jpg day2/b.jpg", {"day1/a.json": '{"shapes": [{"label": "x"}]}'}, "Convert them"),
+        (
+            "cat/1.jpg dog/1.jpg",
+            {"t.csv": "file,tag\n1.jpg,cat\n1.jpg,dog"},
+            "(?s)1.jpg could be in.*--class-level 1",
+        ),
         ("train_station/a.jpg test_tube/b.jpg", {}, "--class-level 1"),
         ("fire/a.jpg no_fire/b.jpg", {}, "is 'no_fire' a class"),
         ("a.jpg b.jpg", {"t.csv": "file,tags\na.jpg,{'cat'}\nb.jpg,set()"}, r"'set\(\)' a class"),

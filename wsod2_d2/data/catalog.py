@@ -86,7 +86,7 @@ def _combined(own: ReadOptions, more: ReadOptions) -> ReadOptions:
 
 
 def _listing(read: Callable[[], Listing]) -> Listing:
-    """Tagged or not."""
+    """What `read` gives; or, where nothing tags the photos, those photos without tags."""
     try:
         return read()
     except NothingTags as untagged:

@@ -23,12 +23,10 @@ Column = Sequence[str]  # a cell for each name
 Places = list[list[str]]  # for each name, the folders that its photo may be in
 
 
-def locate(
-    source: Path, names: Sequence[str], clues: Sequence[Column] = (), tags: Sequence[Column] = ()
-) -> list[str]:
+def locate(source: Path, names: Sequence[str], clues: Sequence[Column] = ()) -> list[str]:
     """The path of each name. One that is not found keeps the path as it was written.
 
-    `clues` and `tags` are a table's other columns, any of which may name the photo's folder.
+    `clues` are a table's other columns, any of which may name the photo's folder.
     """
     names = [as_path(name) for name in names]
     search = _Search(source)
@@ -37,7 +35,7 @@ def locate(
     for form, may_be_anywhere in _shorter_forms(names):
         if not has_folder_column and (folder := search.likely_folder(form)):
             return search.paths_in(folder, form)
-        if may_be_anywhere and (paths := search.each_by_name(form, clues, tags)):
+        if may_be_anywhere and (paths := search.each_by_name(form, clues)):
             return paths
     return search.paths_in(str(source.parent), names)
 
@@ -123,18 +121,9 @@ class _Search:
         paths = {n: self.finder.find(folder, n) or os.path.join(folder, n) for n in set(names)}
         return [paths[name] for name in names]
 
-    def each_by_name(
-        self, names: list[str], clues: Sequence[Column], tags: Sequence[Column]
-    ) -> list[str] | None:
+    def each_by_name(self, names: list[str], clues: Sequence[Column]) -> list[str] | None:
         """For photos that are spread over several folders. None if not one is found."""
         places, written = self._by_folder_columns(names, clues)
-        for namesakes in map(set, self._namesakes()):
-            inside = [[folder for folder in own if folder in namesakes] for own in places]
-            if _has_doubles(places) and _is_most(inside):
-                places = inside
-        for column in tags:
-            if _has_doubles(places):
-                places = self._agreeing(names, places, column) or places
         if not any(places):
             return None
         found = [
@@ -151,8 +140,9 @@ class _Search:
         folder_columns = []
         for column in clues:
             repeats = len(set(zip(names, column, strict=True))) > len(set(names))
+            is_needed = repeats or any(len(folders) > 1 for folders in places)
             # A user may have held out some of train/ by a column alone.
-            if all(map(is_split, set(column))) and not (repeats or _has_doubles(places)):
+            if all(map(is_split, set(column))) and not is_needed:
                 continue
             if not (named := self._agreeing(names, everywhere, column)):
                 continue
@@ -202,8 +192,3 @@ class _Search:
                 "Write each photo's folder before its name."
             )
         return folders[0]
-
-
-def _has_doubles(places: Places) -> bool:
-    """Whether some name still fits photos in several folders."""
-    return any(len(own) > 1 for own in places)

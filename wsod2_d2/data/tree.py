@@ -15,7 +15,6 @@ TABLES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
 DELIMITERS = ",;\t|"
 UNREAD_TABLES = (".xls", ".ods", ".numbers", ".parquet")
 _OPENING_BYTES = 1 << 16
-_MOST_TAG_FILES = 20  # more only lengthen the message
 _WORD = re.compile(r"""[^\s,;|"'<>/\\\[\]{}:=]+""")
 # An annotation file may name its first photo long after its opening.
 _ANNOTATION_WORDS = frozenset({"annotations", "file_name", "image_id"})
@@ -90,7 +89,7 @@ class Tree:
 
     def tag_files(self, paths: list[str]) -> list[Path]:
         """Those of `paths` that may tag the photos. Licences, class lists and the like do not."""
-        return list(map(Path, itertools.islice(filter(self._may_tag, paths), _MOST_TAG_FILES)))
+        return [Path(path) for path in paths if self._may_tag(path)]
 
     def _may_tag(self, path: str) -> bool:
         kind = suffix(path)

@@ -29,7 +29,10 @@ def is_structured(cell: str) -> bool:
 
 
 def marks_in(cell: str, separator: str = "") -> list[Mark]:
-    """Any boxes are in fractions of the photo. Raises ValueError."""
+    """From separated tags, a printed list, or a labelling tool's records. Raises ValueError.
+
+    Any boxes are in fractions of the photo.
+    """
     inside = _BRACKETED.fullmatch(cell)
     if inside and re.match(r"""\[?\s*\{\s*["'][^"']*["']\s*:""", cell):
         try:

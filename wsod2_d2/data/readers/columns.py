@@ -14,8 +14,9 @@ from wsod2_d2.data.records import ReadOptions
 from wsod2_d2.data.splits import is_split
 from wsod2_d2.errors import UserError
 
-# Headers of columns that hold no tags: whatever their cells, and unless those are yes and no.
+# Headers of columns that hold no tags.
 _NEVER_TAGS = ("", "index", "unnamed0", "id", "difficult", "iscrowd", "truncated", "occluded")
+# Nor do these, unless their cells are yes and no: a date may be the fruit.
 _BOOKKEEPING = re.compile(
     r"notes?|comments?|remarks?|date|time|datetime|timestamp|(image)?(width|height)|predictions|drafts"
 )

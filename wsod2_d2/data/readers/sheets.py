@@ -35,7 +35,7 @@ _Reading = Callable[[], Iterable[tuple[int, Sequence[str]]]]
 class Row(NamedTuple):
     line: int
     cells: dict[int, str]  # by column, without the empty ones
-    length: int
+    length: int  # with the empty ones
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Table:
 
     @functools.cached_property
     def keys(self) -> dict[int, str]:
+        """Each column's header, without case, spaces or punctuation."""
         return _keys(self.header)
 
     def column(self, *keys: str) -> int | None:
@@ -97,7 +98,7 @@ def _keys(row: Row) -> dict[int, str]:
 
 
 def _filled(reading: _Reading, flags: frozenset[int] = frozenset()) -> Iterator[Row]:
-    """The columns `flags` lose their noes, which are nearly all of a wide table."""
+    """The rows that are not blank. To save memory, a 0 or a no in `flags` is left out."""
     for line, cells in reading():
         filled = {
             column: cell
@@ -149,6 +150,7 @@ def _opening(reading: _Reading) -> Iterator[Row]:
 
 
 def _may_be_flags(header: Row, options: ReadOptions) -> frozenset[int]:
+    """The columns that may each be a class, in a table whose header names no column of tags."""
     keys = _keys(header)
     is_named = options.photo_column or options.tag_columns or options.absent_if
     if is_named or any(map(TAGS_HEADER.fullmatch, keys.values())):

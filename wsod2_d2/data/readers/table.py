@@ -82,7 +82,7 @@ def _paths(table: Table, columns: Columns, options: ReadOptions) -> list[str]:
     read = {columns.photo, *columns.tags, *columns.classes, *columns.corners}
     read.update(table.named(*options.ignore_columns))
     clues = [table.cells(column) for column in table.keys if column not in read]
-    paths = locate(table.path, names, clues, [table.cells(column) for column in columns.tags])
+    paths = locate(table.path, names, clues)
     if any(map(is_photo, names)):
         for row, name, path in zip(table.rows, names, paths, strict=True):
             if not suffix(name)[1:].isalnum() and not os.path.isfile(path):
