@@ -14,4 +14,3 @@ WSOD:
   REGIONS:
     FEATURES: tokens
     FEATURE_PRIOR: 0.08
-    SCORE_PRIOR: 0.1

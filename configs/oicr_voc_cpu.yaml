@@ -4,3 +4,5 @@ OUTPUT_DIR: output/oicr_voc_cpu
 MODEL:
   ROI_HEADS:
     NAME: OICRROIHeads
+SOLVER:
+  EPOCHS: 6.0  # the branches learn from one another, so they need longer than WSDDN

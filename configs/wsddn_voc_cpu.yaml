@@ -6,6 +6,8 @@ MODEL:
     NAME: WSDDNROIHeads
 WSOD:
   MIN_SCORE: 0.1  # a class's scores sum to 1 at most
+  REGIONS:
+    SCORE_PRIOR: 0.1
   WSDDN:
     TEMPERATURE: 2.0
     SPATIAL_WEIGHT: 0.0001

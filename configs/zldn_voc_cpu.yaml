@@ -12,8 +12,6 @@ SOLVER:
   STEP_LIMITS: [200, 40000]
 WSOD:
   RECIPE: zigzag
-  REGIONS:
-    SCORE_PRIOR: 0.0
   STAGES:
     WSDDN:  # trained as wsddn_voc_cpu.yaml is
       MODEL:
