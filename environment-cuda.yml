@@ -23,6 +23,7 @@ dependencies:
       - pi-heif
   # Development
   - pytest
+  - pytest-xdist
   - scikit-image
   - ruff
   - mypy

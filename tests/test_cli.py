@@ -190,11 +190,12 @@ def test_tags_that_cannot_teach_stop_training(table, tmp_path):
 def test_proposals_written_to_a_file_train_the_same_model(tmp_path, capsys):
     file = tmp_path / "proposals.safetensors"
     for split in ("train", "val"):
-        wsod2("proposals", f"voc_2012_{split}", "--out", file, "WSOD.PROPOSALS.COUNT", 20)
+        options = ["--method", "edge-boxes", "--out", file, "WSOD.PROPOSALS.COUNT", 20]
+        wsod2("proposals", f"voc_2012_{split}", *options)
     assert "IoU 0.7" in capsys.readouterr().out
     common = ["train", "voc_2012_train", "--val", "voc_2012_val", *keys("wsddn_voc")]
     wsod2(*common, "--out", tmp_path / "made")
-    other = ["WSOD.PROPOSALS.METHOD", "edge-boxes", "WSOD.PROPOSALS.FILE", file]
+    other = ["WSOD.PROPOSALS.METHOD", "selective-search", "WSOD.PROPOSALS.FILE", file]
     wsod2(*common, *other, "--out", tmp_path / "read")
     assert_same_weights(tmp_path / "made", tmp_path / "read")
 

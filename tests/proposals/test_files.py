@@ -102,7 +102,8 @@ def test_a_python_2_pickle(records, tmp_path):
 
 def test_the_real_demo_files(shared, tmp_path):
     sizes = {"000004": (406, 500), "001551": (375, 500)}
-    records = [{"file_name": photo(tmp_path / f"{n}.jpg", size)} for n, size in sizes.items()]
+    paths = [photo(tmp_path / f"{name}.jpg", size) for name, size in sizes.items()]
+    records = [{"file_name": str(path)} for path in paths]
     proposals = read_proposals(shared / "samples/proposals", records)
     assert [len(x["boxes"]) for x in proposals] == [2888, 2057]
     assert [x["boxes"].max(axis=0)[2:].tolist() for x in proposals] == [[500, 406], [500, 375]]

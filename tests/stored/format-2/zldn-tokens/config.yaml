@@ -1,0 +1,169 @@
+DATALOADER:
+  FILTER_EMPTY_ANNOTATIONS: false
+  NUM_WORKERS: 0
+DATASETS:
+  TEST:
+  - voc_2012_val
+  TRAIN:
+  - voc_2012_train
+INPUT:
+  FORMAT: RGB
+  LONG_SIDE: 144
+  MIN_SIZE_TEST: 64
+  MIN_SIZE_TRAIN:
+  - 64
+  - 80
+  RANDOM_FLIP: none
+MODEL:
+  BACKBONE:
+    NAME: build_pretrained_backbone
+  DEVICE: cpu
+  META_ARCHITECTURE: WeakRCNN
+  PIXEL_MEAN:
+  - 0.0
+  - 0.0
+  - 0.0
+  PROPOSAL_GENERATOR:
+    NAME: PrecomputedProposals
+  ROI_BOX_HEAD:
+    POOLER_RESOLUTION: 7
+  ROI_HEADS:
+    BATCH_SIZE_PER_IMAGE: 64
+    IN_FEATURES:
+    - features
+    NAME: ZLDNROIHeads
+    NMS_THRESH_TEST: 0.3
+    NUM_CLASSES: 3
+    SCORE_THRESH_TEST: 0.0
+OUTPUT_DIR: zldn
+SEED: 0
+SOLVER:
+  AMP:
+    DTYPE: auto
+  BASE_LR: 0.002
+  CHECKPOINT_PERIOD: 1000
+  EPOCHS: 0.5
+  IMS_PER_BATCH: 8
+  IMS_PER_PASS: 8
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  MAX_ITER: 4
+  OPTIMIZER: adamw
+  STEPS:
+  - 2
+  STEP_LIMITS:
+  - 20
+  - 20
+  WARMUP_ITERS: 0
+  WARMUP_SHARE: 0.0
+  WEIGHT_DECAY: 0.3
+  WEIGHT_DECAY_BIAS: 0.0
+TEST:
+  AUG:
+    MAX_SIZE: 2048
+    MIN_SIZES:
+    - 64
+  NESTED_FACTOR: 1.0
+  VOTING:
+    IOU: 0.0
+    POWER: 1.0
+WSOD:
+  ALPHA:
+    CURVE: polynomial
+    GAMMA: 1.0
+    VALUE: 1.0
+    WARMUP_ITERS: 2000
+  CACHE_DIR: ''
+  CACHE_FROZEN: maps
+  CUES: []
+  DATA:
+    ABSENT_IF: []
+    CHECK_TAGS: true
+    CLASS_COLUMNS: []
+    CLASS_LEVEL: 0
+    IGNORE_COLUMNS: []
+    KEEP_CLASSES: []
+    NEGATIVES: []
+    PHOTO_COLUMN: ''
+    SKIP_BAD_PHOTOS: false
+    TAGS_ONLY: false
+    TAG_COLUMNS: []
+    TAG_SEPARATOR: ''
+  DRAWINGS: 1
+  FAST:
+    AREA_WEIGHT: 1.0
+    BORDER_WEIGHT: 8.0
+    DIFFUSIONS: 2
+    EDGE_FACTOR: 1.6
+    PASTE: 0.5
+    SEED_SHARE: 0.1
+    SEED_THRESHOLD: 0.5
+    SPLIT_DISTANCE: 4.3
+    STUDENT: true
+    VOTES: true
+  LABEL_SCORE_SHARE: 0.7
+  MIN_SCORE: 0.3
+  NETWORK:
+    DROPOUT: 0.5
+    FC_RANKS: []
+    NAME: test_vit2
+    ONNX_RUNTIME: false
+    SMOOTHING: 0.5
+    STRIDE: 16
+    WEIGHTS: random
+  PROPOSALS:
+    COUNT: 20
+    EDGE_MODEL: ''
+    FILE: ''
+    METHOD: feature-regions
+    MIN_SIDE: 16
+  RECIPE: zigzag
+  REFINE:
+    BRANCHES: 3
+    LOSS_WEIGHT: 1.0
+    LR_FACTOR: 10.0
+    POSITIVE_IOU: 0.5
+    SEEDS: top
+    SEED_NMS: 0.3
+    SEED_SCORE: 0.7
+    TOP_DOWN: seed
+    TOP_SHARE: 0.15
+    TOP_SHARE_IOU: 0.2
+  REGIONS:
+    FEATURES: tokens
+    FEATURE_PRIOR: 0.08
+    LENGTH: 0.0
+    SCORE_GAIN: 0.0
+    SCORE_PRIOR: 0.0
+  REPORT: false
+  STAGES:
+    WSDDN:
+      INPUT:
+        MIN_SIZE_TRAIN:
+        - 64
+      MODEL:
+        ROI_HEADS:
+          NAME: WSDDNROIHeads
+      SOLVER:
+        BASE_LR: 0.004
+        EPOCHS: 0.5
+        STEP_LIMITS:
+        - 20
+        - 20
+        WEIGHT_DECAY: 1.0
+      WSOD:
+        REGIONS:
+          SCORE_PRIOR: 0.1
+        WSDDN:
+          SPATIAL_WEIGHT: 0.0001
+          TEMPERATURE: 2.0
+  TEACHER: ''
+  WSDDN:
+    SPATIAL_WEIGHT: 0.0
+    TEMPERATURE: 1.0
+  ZLDN:
+    DIFFICULTY: meas
+    FOLDS: 2
+    HEAT_THRESHOLD: 0.5
+    MASK_RATIO: 0.1
+    NEGATIVE_IOU: 0.1
+    WEIGHTED_LOSS: true
