@@ -341,6 +341,16 @@ def test_a_class_may_be_called_like_a_header(name, tmp_path):
             {"ignore_columns": ("by",)},
         ),
         (
+            "file,cat,dog,is_valid\na.jpg,1,1,False\nb.jpg,0,1,True",
+            "--ignore-column is_valid",
+            {"ignore_columns": ("is_valid",)},
+        ),
+        (
+            "file,fold,cat,dog\na.jpg,0,1,1\nb.jpg,1,0,1",
+            "is fold a class",
+            {"class_columns": ("cat", "dog")},
+        ),
+        (
             "file,cat,dog\na.jpg,2,1\nb.jpg,0,3",
             "--class-column cat --class-column dog",
             {"class_columns": ("cat", "dog")},

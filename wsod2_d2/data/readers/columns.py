@@ -20,6 +20,8 @@ _NEVER_TAGS = ("", "index", "unnamed0", "id", "difficult", "iscrowd", "truncated
 _BOOKKEEPING = re.compile(
     r"notes?|comments?|remarks?|date|time|datetime|timestamp|(image)?(width|height)|predictions|drafts"
 )
+# Headers of yes-or-no columns that may divide the photos into splits. `train` alone is the vehicle.
+_SPLIT_FLAG = re.compile(r"is(train|training)|(is)?(val|valid|validation|test)|k?fold")
 _SAMPLE = 50
 
 
@@ -54,6 +56,7 @@ def columns_of(table: Table, options: ReadOptions) -> Columns:
     if not tags and not classes:
         tags, classes = _tag_and_class_columns(table, free)
         _check_no_more_tags(table, tags, free)
+        _check_no_split_flag(table, classes)
     unread = [column for column in free if column not in tags + classes and table.values[column]]
     return Columns(photo, split, tags, classes, corners, unread)
 
@@ -139,6 +142,17 @@ def _check_no_more_tags(table: Table, tags: list[int], free: list[int]) -> None:
                 choices = names_of(table, [*tags, column])
                 cause = f"which of {choices} hold tags? Pass --tag-column for each that does."
                 raise table.error(row, cause)
+
+
+def _check_no_split_flag(table: Table, classes: list[int]) -> None:
+    for column in classes:
+        if _SPLIT_FLAG.fullmatch(table.keys[column]):
+            header = shlex.quote(table.header.cells[column])
+            raise table.error(
+                table.header,
+                f"is {header} a class? If not, pass --ignore-column {header}\n"
+                "If so, name every class with --class-column.",
+            )
 
 
 def _two_readings(table: Table, free: list[int], flags: list[int]) -> str:
