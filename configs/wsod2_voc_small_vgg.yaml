@@ -1,4 +1,4 @@
-# WSOD² on VGG16 in a few hours of one core: a check of the full-size config's path and optimizer.
+# WSOD² on VGG16 in about two hours of one core: a check of the full-size config's path and optimizer.
 _BASE_: wsod2_voc.yaml
 OUTPUT_DIR: output/wsod2_voc_small_vgg
 MODEL:
@@ -17,8 +17,8 @@ TEST:
     ENABLED: false
 SOLVER:
   IMS_PER_PASS: 4
-  MAX_ITER: 8000
-  STEPS: [6000]
+  MAX_ITER: 4000
+  STEPS: [3000]
   CHECKPOINT_PERIOD: 500
 WSOD:
   CACHE_FROZEN: maps
