@@ -1,4 +1,4 @@
-# WSOD² on VGG16 in about two hours of one core: a check of the full-size config's path and optimizer.
+# WSOD² on VGG16 in an hour or two of one core: a check of the full-size config's path and optimizer.
 _BASE_: wsod2_voc.yaml
 OUTPUT_DIR: output/wsod2_voc_small_vgg
 MODEL:

@@ -49,6 +49,16 @@ def test_the_demo_learns(demo):
     result = next(iter(json.loads((run / "results.json").read_text()).values()))
     assert result["mAP"] > 80 and result["CorLoc"] > 80
     assert "mAP, CorLoc" in printed and list((run / "drawings").glob("*/*.jpg"))
+    assert "unmeasured" not in printed + (run / "report.html").read_text(encoding="utf-8")
+    assert (run / "drawings/best_and_worst.jpg").exists()
+
+
+def test_a_run_without_true_boxes_says_that_it_is_unmeasured(table, tmp_path, capsys):
+    run = tmp_path / "my run"
+    wsod2("train", table, "--out", run, *keys("wsddn_voc"))
+    printed, page = capsys.readouterr().err, (run / "report.html").read_text(encoding="utf-8")
+    assert "unmeasured" in printed and f"wsod2 eval '{run}' " in printed
+    assert "unmeasured" in page and "<h3>High and low scores" in page and "<h3>Best" not in page
 
 
 def test_help_imports_nothing_heavy():

@@ -47,7 +47,7 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.MIN_SCORE = 0.3
     # Photos of each test set to draw detections on.
     wsod.DRAWINGS = 24
-    # Check each class without boxes, and write report.html, at the end of training.
+    # Draw the contact sheets, and write report.html, at the end of training.
     wsod.REPORT = True
 
     wsod.DATA = data_keys()

@@ -1,1 +1,1 @@
-"""What a finished run says of itself: checks on each class, pictures, and report.html."""
+"""What a finished run says of itself: pictures and report.html."""

@@ -13,21 +13,30 @@ from wsod2_d2.evaluation.error_types import TYPES
 from wsod2_d2.run_folder import Run
 
 _MOST_POINTS = 200
+UNMEASURED = (
+    "The boxes are unmeasured. A detector can find every tag with boxes that are all wrong, and no "
+    "check without true boxes shows that. To measure them, draw boxes on a few photos of each "
+    "class, and run:"
+)
+
+
+def measured(run: Run) -> dict[str, Any]:
+    """The run's results on the data sets that have true boxes."""
+    return {name: x for name, x in run.results().items() if x["mAP"] is not None}
 
 
 def write_report(run: Run) -> Path:
     run.check_finished()
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    checks = run.root / "checks.json"
     pictures = {path.stem: path for path in sorted(run.root.glob("drawings/*.jpg"))}
     logs = sorted(run.root.glob("stages/*/metrics.json"), key=lambda path: path.stat().st_mtime)
     page = template.render(
         name=run.root.resolve().name,
         cfg=run.cfg,
         classes=run.classes,
-        results={name: x for name, x in run.results().items() if x["mAP"] is not None},
-        checks=json.loads(checks.read_bytes()) if checks.exists() else {},
+        results=measured(run),
+        unmeasured=UNMEASURED,
         curves={log.parent.name: _curves(log) for log in logs},
         error_types=TYPES,
         pictures={

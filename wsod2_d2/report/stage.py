@@ -1,28 +1,31 @@
-"""The report stage: check each class without true boxes, and pick photos worth a look."""
+"""The report stage: draw the photos worth a look, and say whether the boxes have been measured."""
 
 import logging
+import shlex
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from detectron2.utils import comm
 
-from wsod2_d2.data.files import write_json
+from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record
 from wsod2_d2.detector import Detector
 from wsod2_d2.drawing.boxes import CELL, SHEET_COLUMNS, contact_sheet, draw, save_jpeg
 from wsod2_d2.drawing.heat import HeatExample, sheet_of_extremes
 from wsod2_d2.engine.stages import Job, stored_results
-from wsod2_d2.errors import listed
+from wsod2_d2.errors import printable
 from wsod2_d2.evaluation.evaluator import top_box
 from wsod2_d2.ops.boxes import pairwise_iou
 from wsod2_d2.ops.sampling import evenly_spaced
-from wsod2_d2.progress import progress
+from wsod2_d2.papers.first_boxes import mine_by_heat
 from wsod2_d2.recipes.evaluating import stored_detections
 from wsod2_d2.recipes.mining import mine
-from wsod2_d2.report.class_checks import Case, check_class, examine
-from wsod2_d2.report.page import write_report
+from wsod2_d2.report.page import UNMEASURED, measured, write_report
 from wsod2_d2.run_folder import Run
+from wsod2_d2.structures import Detections
 
 _PHOTOS_A_CLASS = 12
 _SHEET_CLASSES = 40
@@ -31,35 +34,51 @@ logger = logging.getLogger(__name__)
 TaggedPhoto = tuple[Record, int]  # a record, and one of its tags
 
 
+class Case(NamedTuple):
+    """What the detector made of one tag of one photo."""
+
+    example: HeatExample
+    label: int
+    score: float
+    meas: float
+
+    @classmethod
+    def of(cls, record: Record, label: int, found: Arrays) -> "Case":
+        place = record["tags"].index(label)
+        box, score, meas, heat = (
+            found[k][place] for k in ("top_boxes", "top-score", "meas", "heat")
+        )
+        top = Detections(box[None], np.array([score]), np.array([label]))
+        return cls(HeatExample(Photo(record["file_name"]), top, heat), label, score, meas)
+
+
 def report(job: Job, folder: Path) -> None:
     run = job.run
-    cached = Detector.of_run(run, cached=True)
     sampled = _a_few_of_each_class(job)
     pairs = sampled + _best_and_worst(job)
-    mine(cached, [record for record, _ in pairs], run.classes, examine, folder)
+    rule = partial(mine_by_heat, threshold=run.cfg.WSOD.ZLDN.HEAT_THRESHOLD)
+    records = [record for record, _ in pairs]
+    mine(Detector.of_run(run, cached=True), records, run.classes, rule, folder)
     if not comm.is_main_process():
         return
     cases = [
-        Case.of(record["file_name"], record["tags"], tag, found)
+        Case.of(record, tag, found)
         for (record, tag), found in zip(pairs, stored_results(folder), strict=True)
     ]
-    trained_on, scored = cases[: len(sampled)], cases[len(sampled) :]
-    by_class: dict[str, list[Case]] = {name: [] for name in run.classes}
-    for case in trained_on:
-        by_class[run.classes[case.label]].append(case)
-    detector = Detector(run.cfg, cached.models, run.classes)
-    bar = progress(by_class.items(), "checking classes", len(by_class), unit="class", delay=1)
-    checks = {name: check_class(detector, own) for name, own in bar}
-    write_json(run.root / "checks.json", checks)
-
-    sheet = _draw_classes(run, by_class, checks)
-    by_merit = scored or sorted(trained_on, key=lambda case: -case.score)
-    _draw_extremes(run, by_merit, "best", "worst")
+    trained_on, by_iou = cases[: len(sampled)], cases[len(sampled) :]
+    sheet = _draw_classes(run, trained_on)
+    if by_iou:
+        _draw_extremes(run, by_iou, "best_and_worst", ("Highest IoU", "Lowest IoU"))
+    else:
+        by_score = sorted(trained_on, key=lambda case: -case.score)
+        _draw_extremes(run, by_score, "high_and_low_scores", ("Highest scores", "Lowest scores"))
     if run.cfg.WSOD.RECIPE != "zigzag":  # which has drawn these for all that it mined
-        _draw_extremes(run, sorted(trained_on, key=lambda case: -case.meas), "easiest", "hardest")
-    doubts = [f"{name}: {'; '.join(x['doubts'])}" for name, x in checks.items() if x["doubts"]]
-    logger.info("%s", listed("Suspect classes:", doubts) if doubts else "No class looks suspect.")
-    logger.info("Judge the boxes by eye: %s, and %s", sheet, write_report(run))
+        by_meas = sorted(trained_on, key=lambda case: -case.meas)
+        _draw_extremes(run, by_meas, "easiest_and_hardest", ("Easiest", "Hardest"))
+    if not measured(run):
+        command = printable(shlex.join(["wsod2", "eval", str(run.root), "BOXED_PHOTOS"]))
+        logger.info("%s\n  %s", UNMEASURED, command)
+    logger.info("Look at the boxes: %s, and %s", sheet, write_report(run))
 
 
 def _a_few_of_each_class(job: Job) -> list[TaggedPhoto]:
@@ -86,18 +105,16 @@ def _best_and_worst(job: Job) -> list[TaggedPhoto]:
     return pairs[:SHEET_COLUMNS] + pairs[SHEET_COLUMNS:][-SHEET_COLUMNS:]
 
 
-def _draw_classes(run: Run, by_class: dict[str, list[Case]], checks: dict[str, Any]) -> Path:
-    suspects_first = sorted(by_class, key=lambda name: not checks[name]["doubts"])
+def _draw_classes(run: Run, cases: list[Case]) -> Path:
     rows = []
-    for name in suspects_first[:_SHEET_CLASSES]:
-        cases = evenly_spaced(by_class[name], SHEET_COLUMNS)
-        rows.append((name, [draw(c.photo, c.detection(), run.classes, CELL) for c in cases]))
+    for label, name in enumerate(run.classes[:_SHEET_CLASSES]):
+        own = evenly_spaced([case.example for case in cases if case.label == label], SHEET_COLUMNS)
+        rows.append((name, [draw(photo, top, run.classes, CELL) for photo, top, _ in own]))
     path = run.root / "drawings" / "contact_sheet.jpg"
     save_jpeg(contact_sheet(rows), path)
     return path
 
 
-def _draw_extremes(run: Run, ranked: list[Case], first: str, last: str) -> None:
-    examples = [HeatExample(case.photo, case.detection(), case.heat) for case in ranked]
-    sheet = sheet_of_extremes(examples, (first.title(), last.title()), run.classes)
-    save_jpeg(sheet, run.root / "drawings" / f"{first}_and_{last}.jpg")
+def _draw_extremes(run: Run, ranked: list[Case], name: str, titles: tuple[str, str]) -> None:
+    sheet = sheet_of_extremes([case.example for case in ranked], titles, run.classes)
+    save_jpeg(sheet, run.root / "drawings" / f"{name}.jpg")
