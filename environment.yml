@@ -13,6 +13,8 @@ dependencies:
   - safetensors
   - filelock
   - jinja2
+  - flask
+  - waitress
   - openpyxl
   - scipy
   - tabulate
@@ -21,6 +23,8 @@ dependencies:
   - pip
   - pip:
       - pi-heif
+      - playwright  # for the tests
+      - types-waitress
   # Development
   - pytest
   - pytest-xdist

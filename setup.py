@@ -4,5 +4,10 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["wsod2_d2*"]), "wsod2_d2.configs"],
     package_dir={"wsod2_d2.configs": "configs"},
-    package_data={"wsod2_d2.configs": ["**/*.yaml", "*/*.json"], "wsod2_d2.report": ["*.html"]},
+    package_data={
+        "wsod2_d2.configs": ["**/*.yaml", "*/*.json"],
+        "wsod2_d2.report": ["*.html"],
+        "wsod2_d2.fast": ["*.safetensors"],
+        "wsod2_d2.review": ["static/*"],
+    },
 )

@@ -146,19 +146,23 @@ def memory(cfg: Any, out: Path) -> None:
     train(cfg, out, short | sets)
 
 
-def no_model(cfg: Any, _: Path) -> None:
-    def scores(name: str, share: float) -> dict[str, Any]:
-        dataset, found = load_dataset(name), []
-        for record in dataset.records:
-            box = (0.5 + share * np.array([-0.5, -0.5, 0.5, 0.5])) * (
-                Photo(record["file_name"]).size[::-1] * 2
-            )
-            tags = np.array(record["tags"], np.int64)
-            found.append(Detections(np.tile(box, (len(tags), 1)), np.ones(len(tags)), tags))
-        return score(dataset, dataset.classes, found)
+def fixed_box_scores(name: str, share: float) -> dict[str, Any]:
+    """Of each photo's true tags, on a central box with this share of each side."""
+    dataset, found = load_dataset(name), []
+    for record in dataset.records:
+        sides = Photo(record["file_name"]).size[::-1] * 2
+        box = (0.5 + share * np.array([-0.5, -0.5, 0.5, 0.5])) * sides
+        tags = np.array(record["tags"], np.int64)
+        found.append(Detections(np.tile(box, (len(tags), 1)), np.ones(len(tags)), tags))
+    return score(dataset, dataset.classes, found)
 
+
+def no_model(cfg: Any, _: Path) -> None:
     test, trainval = cfg.DATASETS.TEST
-    rows = [(x, scores(test, x)["mAP"], scores(trainval, x)["CorLoc"]) for x in (1.0, 0.8)]
+    rows = [
+        (share, fixed_box_scores(test, share)["mAP"], fixed_box_scores(trainval, share)["CorLoc"])
+        for share in (1.0, 0.8)
+    ]
     print(table(("share of each side", "mAP", "CorLoc"), rows))
 
 

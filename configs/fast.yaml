@@ -16,6 +16,8 @@ SOLVER:
 WSOD:
   RECIPE: fast
   MIN_SCORE: 0.25
+  PROPOSALS:
+    METHOD: patch-regions
   STAGES:
     HEAT:
       MODEL:
@@ -27,3 +29,11 @@ WSOD:
         IMS_PER_PASS: 16
         EPOCHS: 3.0
         STEP_LIMITS: [500, 10000]
+    BOXES:  # with --boxes: the head that learns from the boxed photos alone
+      SOLVER:
+        STEP_LIMITS: [150, 2000]
+    ESTIMATE:  # two such heads, each on half of those photos
+      SOLVER:
+        IMS_PER_BATCH: 4
+        EPOCHS: 5.0
+        STEP_LIMITS: [100, 1000]

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -96,3 +97,20 @@ def random_boxes(rng, count, size=(120, 160)):
     jitter = rng.uniform(-0.1, 0.1, (count, 4)) * np.tile(limit, 2)
     boxes = centres[rng.integers(4, size=count)] + jitter
     return np.clip(boxes, 0, np.tile(limit, 2)).astype(np.float32)
+
+
+def write_boxes(path, dataset, records, only=None):
+    """The true boxes of `records`, for all classes or `only` some, as a COCO file."""
+    images, annotations = [], []
+    for number, record in enumerate(records):
+        images.append({"id": number, "file_name": record["file_name"]})
+        truth = dataset.truth[record["image_id"]]
+        for (x1, y1, x2, y2), label in zip(truth.boxes.tolist(), truth.classes, strict=True):
+            if only is None or dataset.classes[label] in only:
+                box = [x1, y1, x2 - x1, y2 - y1]
+                annotations.append({"image_id": number, "category_id": int(label), "bbox": box})
+    categories = [{"id": number, "name": name} for number, name in enumerate(dataset.classes)]
+    path.parent.mkdir(exist_ok=True)
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    path.write_text(json.dumps(content))
+    return path

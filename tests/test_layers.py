@@ -17,7 +17,7 @@ LAYERS = [
     {"models"},
     {"engine", "detector"},
     {"recipes"},
-    {"report"},
+    {"report", "review"},
     {"commands"},
     {"cli"},
     {"__init__", "__main__"},

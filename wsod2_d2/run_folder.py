@@ -1,10 +1,11 @@
 """A run's folder: all that prediction needs, wherever it is moved.
 
-run.json      the format's version, the class names, and a digest of the training data
+run.json      the format's version, the class names, and digests of the training data and boxes
 config.yaml   the settings
 models/       finished weights, a file for each stage that trains, and one for a frozen backbone
 stages/       each stage's own work
 results.json  scores, by data set
+estimate.json with --boxes: each class's accuracy, estimated on those
 """
 
 import json
@@ -19,7 +20,15 @@ from wsod2_d2.config.upgrade import RUN_FORMAT
 from wsod2_d2.data.files import file_stem, write_json, write_text
 from wsod2_d2.errors import UserError
 
-_OWN_NAMES = ("config.yaml", "models", "stages", "results.json", "drawings", "report.html")
+_OWN_NAMES = (
+    "config.yaml",
+    "models",
+    "stages",
+    "results.json",
+    "estimate.json",
+    "drawings",
+    "report.html",
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Run:
     classes: list[str]
     models: list[str]  # the stages whose models, averaged, are the detector
     data_digest: str
+    boxes_digest: str = ""  # of the drawn boxes, if it learned from any
 
     @staticmethod
     def exists(root: Path) -> bool:
@@ -45,6 +55,7 @@ class Run:
             "classes": self.classes,
             "models": self.models,
             "data_digest": self.data_digest,
+            "boxes_digest": self.boxes_digest,
         }
         write_text(config, text)
         write_json(self.root / "run.json", manifest)
@@ -59,6 +70,7 @@ class Run:
             if manifest["format"] > RUN_FORMAT:
                 raise UserError(f"{root} was written by a newer wsod2_d2. Upgrade to open it.")
             fields = [manifest[key] for key in ("classes", "models", "data_digest")]
+            fields.append(manifest.get("boxes_digest", ""))
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{root / 'run.json'} is damaged: {error!r}") from None
         return cls(root, load_config(root / "config.yaml"), *fields)
@@ -82,7 +94,14 @@ class Run:
         return self.root / "models" / f"{file_stem(stage)}.safetensors"
 
     def results(self) -> dict[str, Any]:
-        path = self.root / "results.json"
+        return self._read("results.json")
+
+    def estimate(self) -> dict[str, Any]:
+        """By class. Empty for a run without drawn boxes."""
+        return self._read("estimate.json")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = self.root / name
         return json.loads(path.read_bytes()) if path.exists() else {}
 
     def add_result(self, dataset: str, result: dict[str, Any]) -> None:

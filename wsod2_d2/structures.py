@@ -3,7 +3,7 @@
 Shapes: R proposals, C classes, N detections. Boxes are (x1, y1, x2, y2), with exclusive maxima.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
@@ -107,7 +107,12 @@ class Detections:
         )
 
     def from_score(self, min_score: float) -> "Detections":
-        kept = self.scores >= min_score
+        return self._only(self.scores >= min_score)
+
+    def of_classes(self, classes: Collection[int]) -> "Detections":
+        return self._only(np.isin(self.classes, list(classes)))
+
+    def _only(self, kept: np.ndarray) -> "Detections":
         return Detections(self.boxes[kept], self.scores[kept], self.classes[kept], self.top_boxes)
 
     def arrays(self) -> Arrays:

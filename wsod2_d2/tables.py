@@ -7,6 +7,11 @@ from tabulate import tabulate
 
 from wsod2_d2.errors import listed, printable
 
+ESTIMATE_METHOD = (
+    "Each boxed photo was scored by a model that learned from the other half of them. "
+    "From five photos, an estimate is often 20 points off."
+)
+
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], decimals: int = 1) -> str:
     def cell(value: Any) -> str:
@@ -35,9 +40,21 @@ def results_table(result: dict[str, Any]) -> str:
     return "\n".join([table(("class", "AP", "CorLoc"), rows), *notes])
 
 
+def estimate_table(estimate: dict[str, dict[str, Any]]) -> str:
+    """From a run's estimate.json."""
+    rows = [(name, x["boxed_photos"], x["AP"]) for name, x in estimate.items()]
+    rounded = table(("class", "boxed photos", "estimated AP"), rows, decimals=0)
+    return f"{rounded}\n{ESTIMATE_METHOD}\n{printable(estimate_advice(estimate))}"
+
+
+def estimate_advice(estimate: dict[str, dict[str, Any]]) -> str:
+    weak = [name for name, x in estimate.items() if x["needs_more"]]
+    return f"Box more photos of: {', '.join(weak)}." if weak else "No class stands out as weak."
+
+
 def contents_table(found: dict[str, Any]) -> str:
     """From what `inspect_dataset` found."""
-    boxes = "with true boxes, for scoring only" if found["has_boxes"] else "with no true boxes"
+    boxes = "with true boxes, for scoring" if found["has_boxes"] else "with no true boxes"
     lines = [
         table(("class", "photos"), found["classes"].items()),
         f"\n{found['images']} photos, {found['negatives']} of them with no tag; {boxes}.",

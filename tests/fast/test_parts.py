@@ -13,7 +13,7 @@ from wsod2_d2.fast.splitting import ComponentScatter
 from wsod2_d2.fast.thresholds import EdgeContrasts
 from wsod2_d2.modeling.selection import Selection
 from wsod2_d2.modeling.vit import PatchTokens
-from wsod2_d2.ops.area_pooling import axis_weights
+from wsod2_d2.ops.area_pooling import cell_weights, rectangle_means
 from wsod2_d2.ops.box_tensors import generalised_iou, tensor_iou
 from wsod2_d2.ops.diffusion import diffuse
 from wsod2_d2.proposals.feature_regions import feature_regions
@@ -57,14 +57,16 @@ def test_pooling_and_diffusion_match_plain():
         torch.testing.assert_close(diffuse(shares, tokens, 1)[i], weights @ shares / weights.sum())
 
 
-def test_soft_targets_follow_the_overlap():
+@pytest.mark.parametrize(("unboxed", "no_box"), [([False, False], 0.3), ([False, True], 0.5)])
+def test_soft_targets_follow_the_overlap(unboxed, no_box):
     logits, classes = torch.tensor([[[0.5, 0.2, 0.3]] * 3]).log(), torch.zeros(1, 3, dtype=int)
     moved, seeds = (torch.tensor([[[0.0, 0, side, 2]] * 3]) for side in (1, 4))
-    losses = detection_losses(logits, moved, seeds, classes, torch.tensor([[0.2, 0.55, 0.9]]))
-    assert losses["loss_cls"] == pytest.approx(-1.5 * np.log(0.3 * 0.5) / 3)
+    given, unboxed = (logits, moved, seeds, classes), torch.tensor([unboxed])
+    losses = detection_losses(*given, torch.tensor([[0.2, 0.55, 0.9]]), unboxed)
+    assert losses["loss_cls"] == pytest.approx(-1.5 * np.log(no_box * 0.5) / 3)
     assert losses["loss_box"] == pytest.approx(3 * 2 * 0.75 / 3)
-    losses = dense_losses(logits, moved, seeds, classes, torch.tensor([[True, False, False]]))
-    assert losses["loss_dense_cls"] == pytest.approx(-0.5 * np.log(0.5 * 0.3 * 0.3) / 3)
+    losses = dense_losses(*given, torch.tensor([[True, False, False]]), unboxed)
+    assert losses["loss_dense_cls"] == pytest.approx(-0.5 * np.log(0.5 * no_box**2) / 3)
     assert losses["loss_dense_box"] == pytest.approx(2 * 0.75)
 
 
@@ -130,10 +132,11 @@ def test_the_sharpest_level_is_at_the_objects_edge():
 
 
 def test_cells_are_exact_area_averages():
-    cells, whole = axis_weights(torch.tensor([[0.5]]), torch.tensor([[5.5]]), 6)
-    assert whole[0, 0].tolist() == pytest.approx([0.1, 0.2, 0.2, 0.2, 0.2, 0.1])
-    assert cells[0, 0, 0].tolist() == pytest.approx([0.4, 0, 0, 0, 0, 0])  # the rest is outside
-    assert cells[0, 0, 2].tolist() == pytest.approx([0, 1 / 3, 2 / 3, 0, 0, 0])
+    cells = cell_weights(torch.tensor(0.5), torch.tensor(5.5), 6, (-0.25, 0, 0.2, 0.5))
+    assert cells[0].tolist() == pytest.approx([0.4, 0, 0, 0, 0, 0])  # the rest is outside
+    assert cells[2].tolist() == pytest.approx([0, 1 / 3, 2 / 3, 0, 0, 0])
+    whole = rectangle_means(torch.eye(6)[None], torch.tensor([[0.5, 0, 5.5, 1]]))
+    assert whole[0].tolist() == pytest.approx([0.1, 0.2, 0.2, 0.2, 0.2, 0.1])
 
 
 def test_small_hot_parts_are_no_seeds():

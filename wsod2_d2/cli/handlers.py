@@ -14,6 +14,7 @@ from wsod2_d2.commands.label import label_photos, read_for_labels
 from wsod2_d2.commands.paper_tables import run_table
 from wsod2_d2.commands.predict import Request, predict_photos
 from wsod2_d2.commands.proposals import propose
+from wsod2_d2.commands.review import open_session
 from wsod2_d2.commands.train import train_run
 from wsod2_d2.config.data_keys import data_keys
 from wsod2_d2.config.loading import changed, find_config, load_config, pairs
@@ -25,6 +26,7 @@ from wsod2_d2.detector import Detector
 from wsod2_d2.engine.exits import as_command
 from wsod2_d2.engine.launch import Cluster, launch
 from wsod2_d2.errors import UserError, listed, printable
+from wsod2_d2.proposals.from_tokens import TOKEN_METHODS
 from wsod2_d2.report.page import write_report
 from wsod2_d2.run_folder import Run
 from wsod2_d2.tables import contents_table, recall_table, results_table, table
@@ -77,11 +79,27 @@ def train(args: Namespace) -> None:
     data = {
         "DATASETS.TRAIN": [args.data],
         "DATASETS.TEST": list(dict.fromkeys([*tests, args.data])),
+        "WSOD.BOXES": args.boxes or cfg.WSOD.BOXES,
     }
     cfg = changed(cfg, data | {"OUTPUT_DIR": str(args.out)} | pairs(args.keys))
     launch(partial(train_run, resume=args.resume), cfg, Cluster(args.num_gpus))
-    print("Next, find objects in new photos:")
+    print("To find objects in new photos:")
     _next("predict", args.out, "PHOTOS", "--out", "detections")
+    print("To look at the boxes, correct a few, and get a better detector:")
+    _next("review", args.out)
+
+
+def review(args: Namespace) -> None:
+    from wsod2_d2.review.server import listen, make_app, user_secret  # only this needs Flask
+
+    session, secret = open_session(args.run, args.data, args.boxes), user_secret()
+    server = listen(make_app(session, secret), args.port)
+    print(printable(f"Your boxes are saved in {session.file.path} as you go. Ctrl-C stops."))
+    print(f"Open http://{server.effective_host}:{server.effective_port}/{secret}/", flush=True)
+    try:
+        server.run()
+    finally:
+        session.cancel()
 
 
 def inspect(args: Namespace) -> None:
@@ -135,7 +153,7 @@ def label(args: Namespace) -> None:
 
 
 def proposals(args: Namespace) -> None:
-    cfg = _config("fast" if args.method == "feature-regions" else "wsod2_voc", args)
+    cfg = _config("fast" if args.method in TOKEN_METHODS else "wsod2_voc", args)
     cfg = changed(cfg, {"WSOD.PROPOSALS.METHOD": args.method})
     mean, recall = propose(cfg, args.data, args.source, args.out)
     print(f"{mean:.0f} proposals a photo.")
@@ -176,7 +194,7 @@ def cache(args: Namespace) -> None:
         print("Cleared.")
 
 
-_COMMANDS = {"eval": evaluate, "table": paper_table} | {
+_COMMANDS = {"eval": evaluate, "table": paper_table, "review": review} | {
     command.__name__: command
     for command in (train, inspect, predict, label, proposals, report, export, download, cache)
 }

@@ -18,6 +18,12 @@ def _score(text: str) -> float:
     return float(text)
 
 
+def _port(text: str) -> int:
+    if not 0 <= int(text) < 2**16:
+        raise argparse.ArgumentTypeError("must be from 0 to 65535")
+    return int(text)
+
+
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     """Each is stored under the name of its key in WSOD.DATA."""
     add = parser.add_argument_group("reading DATA (see docs/data.md)").add_argument
@@ -57,10 +63,18 @@ def build_parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train a detector from tagged photos.", "data", "keys")
     train.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder")
+    train.add_argument("--boxes", metavar="BOXES", help="data with boxes for some of the photos")
     train.add_argument("--config", metavar="NAME|FILE", help="the recipe (default: fast)")
     train.add_argument("--val", metavar="DATA", help="to score on (default: DATA's test or val)")
     train.add_argument("--resume", action="store_true", help="go on with the run in RUN")
     train.add_argument("--num-gpus", type=int, default=1, help="processes to train in")
+
+    review = command("review", "Correct a run's boxes in the browser, and retrain.", "run")
+    review.add_argument("--port", type=_port, metavar="N", help="default: 8765, or any free one")
+    review.add_argument("--data", metavar="DATA", help="the training photos, if they have moved")
+    review.add_argument(
+        "--boxes", type=Path, metavar="FILE.json", help="to save in (default: RUN-boxes.json)"
+    )
 
     inspect = command("inspect", "Show classes, counts, and what would stop learning.", "data")
     evaluate = command("eval", "Score a run on photos with true boxes.", "run", "data", "keys")
@@ -91,7 +105,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     proposals = command("proposals", "Make or import proposals, and score them.", "data", "keys")
     source = proposals.add_mutually_exclusive_group()
-    methods = ("selective-search", "edge-boxes", "feature-regions")
+    methods = ("selective-search", "edge-boxes", "feature-regions", "patch-regions")
     source.add_argument("--method", choices=methods, default=methods[0])
     source.add_argument("--from", dest="source", type=Path, metavar="FILE", help="to import")
     proposals.add_argument("--out", type=Path, metavar="FILE", help="for WSOD.PROPOSALS.FILE")

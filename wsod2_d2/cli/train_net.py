@@ -22,3 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         work = evaluate_run if args.eval_only else partial(train_run, resume=args.resume)
         cluster = Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
         launch(work, load_config(args.config_file, args.opts), cluster)
+
+
+if __name__ == "__main__":
+    main()

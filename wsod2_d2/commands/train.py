@@ -15,9 +15,11 @@ from wsod2_d2.commands.datasets import (
     log_warnings,
     read_options,
 )
+from wsod2_d2.commands.drawn_boxes import boxed_table, read_drawings
 from wsod2_d2.commands.workspace import working_in
 from wsod2_d2.config.loading import MACHINE_KEYS, changed, flatten
 from wsod2_d2.data.catalog import source_path, training_records
+from wsod2_d2.data.drawn_boxes import boxes_digest, with_drawings
 from wsod2_d2.data.files import write_json
 from wsod2_d2.data.images import data_digest
 from wsod2_d2.data.inspection import inspect_dataset
@@ -49,12 +51,16 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
         logger.info("%s\n%s", printable(name), contents_table(inspect_dataset(datasets[name])))
     log_warnings(dataset for name, dataset in datasets.items() if name not in cfg.DATASETS.TRAIN)
     records, classes = training_records([datasets[name] for name in cfg.DATASETS.TRAIN])
+    if cfg.WSOD.BOXES:
+        records = with_drawings(records, read_drawings(cfg, records, classes, datasets))
+        logger.info("%s\n%s", printable(cfg.WSOD.BOXES), boxed_table(records, classes))
     check_tags(cfg, records, classes)
     seed = cfg.SEED
     if seed < 0:
         seed = stored.cfg.SEED if stored else comm.shared_random_seed()
     cfg = changed(cfg, {"MODEL.ROI_HEADS.NUM_CLASSES": len(classes), "SEED": int(seed)})
-    run = Run(root, cfg, classes, RECIPES[cfg.WSOD.RECIPE].models(cfg), data_digest(records))
+    models = RECIPES[cfg.WSOD.RECIPE].models(cfg)
+    run = Run(root, cfg, classes, models, data_digest(records), boxes_digest(records))
     job = Job(run, records, datasets)
     stopwatch = Stopwatch(records, starting_model)
     stages = stages_of(job, stopwatch)
@@ -78,8 +84,9 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
 
 def _check_same(stored: Run, new: Run) -> None:
     before, now = flatten(stored.cfg), flatten(new.cfg)
-    # The training data is compared by content, so it may have moved, or need other options.
+    # The data and boxes are compared by content: they may have moved, or need other options.
     for values in (before, now):
+        del values["WSOD.BOXES"]
         trained_on = values.pop("DATASETS.TRAIN")
         values["DATASETS.TEST"] = [n for n in values["DATASETS.TEST"] if n not in trained_on]
     differences = [
@@ -89,6 +96,8 @@ def _check_same(stored: Run, new: Run) -> None:
     ]
     if stored.classes != new.classes:
         differences.append(f"the classes were {stored.classes}, and are now {new.classes}")
+    elif stored.boxes_digest != new.boxes_digest:
+        differences.append("the drawn boxes have changed")
     elif stored.data_digest != new.data_digest:
         differences.append("the training photos or their tags have changed")
     if differences:

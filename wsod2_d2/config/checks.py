@@ -6,6 +6,7 @@ from typing import Any
 from wsod2_d2.errors import UserError
 from wsod2_d2.objectness.evidence import CUES
 from wsod2_d2.proposals.files import MAX_PROPOSALS
+from wsod2_d2.proposals.from_tokens import TOKEN_METHODS
 from wsod2_d2.proposals.methods import VERSIONS
 
 _CHOICES: dict[str, Any] = {
@@ -18,7 +19,7 @@ _CHOICES: dict[str, Any] = {
     "WSOD.CACHE_FROZEN": ("none", "maps"),
     "WSOD.REGIONS.FEATURES": ("pooled", "tokens"),
     "WSOD.ZLDN.DIFFICULTY": ("meas", "top-score"),
-    "WSOD.PROPOSALS.METHOD": (*VERSIONS, "feature-regions"),
+    "WSOD.PROPOSALS.METHOD": (*VERSIONS, *TOKEN_METHODS),
     "WSOD.REFINE.TOP_DOWN": ("seed", "own"),
     "WSOD.REFINE.SEEDS": ("top", "confident", "top-percent"),
     "WSOD.CUES": CUES,
@@ -98,10 +99,10 @@ def check_values(values: dict[str, Any]) -> None:
     for key, choices in _CHOICES.items():
         for value in each(key):
             check_choice(key, value, choices)
+    method = values["WSOD.PROPOSALS.METHOD"]
     need_frozen_tokens = {
         "The fast recipe": values["WSOD.RECIPE"] == "fast",
-        "WSOD.PROPOSALS.METHOD feature-regions": values["WSOD.PROPOSALS.METHOD"]
-        == "feature-regions",
+        f"WSOD.PROPOSALS.METHOD {method}": method in TOKEN_METHODS,
         "WSOD.NETWORK.ONNX_RUNTIME": values["WSOD.NETWORK.ONNX_RUNTIME"],
     }
     for name, in_use in need_frozen_tokens.items():
@@ -119,6 +120,8 @@ def check_values(values: dict[str, Any]) -> None:
         raise UserError(SCHEDULE_IN_EPOCHS)
     if values["MODEL.ROI_HEADS.NAME"] in _FAST_HEADS and values["WSOD.RECIPE"] != "fast":
         raise UserError(f"{values['MODEL.ROI_HEADS.NAME']} serve the fast recipe alone.")
+    if values["WSOD.BOXES"] and values["WSOD.RECIPE"] != "fast":
+        raise UserError("Only the fast recipe learns from drawn boxes (--boxes, WSOD.BOXES).")
     sized_by_long_side = values["INPUT.LONG_SIDE"] and not values["TEST.AUG.MIN_SIZES"]
     for key in _POSITIVE if sized_by_long_side else (*_POSITIVE, "TEST.AUG.MIN_SIZES"):
         if not each(key) or not all(type(v) in (int, float) and v > 0 for v in each(key)):
@@ -129,6 +132,8 @@ def check_values(values: dict[str, Any]) -> None:
     for key, limit in _LIMITS.items():
         if not 0 <= values[key] <= limit:
             raise UserError(f"{key} is {values[key]:,}, and the limit is {limit:,}.")
+    if not 0 <= values["WSOD.FAST.DROPOUT"] < 1:
+        raise UserError("WSOD.FAST.DROPOUT must be 0 or more, and under 1.")
     for key in _FRACTIONS:
         if not 0 <= values[key] <= 1:
             raise UserError(f"{key} must be from 0 to 1, not {values[key]}.")

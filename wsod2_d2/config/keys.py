@@ -37,7 +37,10 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.RECIPE = "end-to-end"
     # A finished run: the one to retrain from, or a WSDDN that stands in for ZLDN's first stage.
     wsod.TEACHER = ""
-    # Any keys that differ for a first stage, WSDDN or HEAT: STAGES.WSDDN.SOLVER.BASE_LR.
+    # Any data with boxes for some of the training photos, for the fast recipe to learn from.
+    wsod.BOXES = ""
+    # Any keys that differ for one stage, WSDDN, HEAT, BOXES or ESTIMATE: as in
+    # STAGES.WSDDN.SOLVER.BASE_LR.
     wsod.STAGES = CfgNode(new_allowed=True)
     # Where proposals, cue maps and frozen features go. Empty: $WSOD2_CACHE, or ~/.cache/wsod2_d2.
     wsod.CACHE_DIR = ""
@@ -72,11 +75,12 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.NETWORK.ONNX_RUNTIME = False
 
     wsod.PROPOSALS = CfgNode()
-    # "selective-search", "edge-boxes" or, from a frozen ViT's tokens, "feature-regions".
+    # "selective-search", "edge-boxes" or, from a frozen ViT's tokens, "feature-regions" (which
+    # follow the photo's edges too) or "patch-regions" (which ONNX can make).
     wsod.PROPOSALS.METHOD = "selective-search"
     # The most that a photo gets, best ranked first.
     wsod.PROPOSALS.COUNT = 2000
-    # Not for feature regions: the shortest side, in pixels at a long side of 500 at most.
+    # Not for those from tokens: the shortest side, in pixels at a long side of 500 at most.
     wsod.PROPOSALS.MIN_SIDE = 16
     # A file from `wsod2 proposals`. It serves training and scoring; `predict` uses METHOD.
     wsod.PROPOSALS.FILE = ""
@@ -175,6 +179,13 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.FAST.VOTES = True
     # How often a training photo gets a copy of one object pasted beside it.
     wsod.FAST.PASTE = 0.5
+    # The share of the tokens' channels that each training photo loses.
+    wsod.FAST.DROPOUT = 0.2
+    # The heads also see which patches around a box or a patch look like it.
+    wsod.FAST.SIMILARITY = True
+    # Where the detector's head starts: "pretrained" (the packaged one, if it fits the backbone),
+    # "random", or a fast run's models/train.safetensors, whatever its classes.
+    wsod.FAST.HEAD_WEIGHTS = "pretrained"
 
     # Retraining and `wsod2 label` take each tag's best box, and those with this share of its score.
     wsod.LABEL_SCORE_SHARE = 0.7

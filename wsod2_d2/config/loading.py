@@ -17,7 +17,7 @@ from wsod2_d2.config.upgrade import upgraded_config
 from wsod2_d2.errors import UserError
 
 _MOST_ALIASES = 30
-_STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN|HEAT)\.")
+_STAGE_PREFIX = re.compile(r"^WSOD\.STAGES\.(WSDDN|HEAT|BOXES|ESTIMATE)\.")
 # Keys that say where and how fast a run goes, and not what comes of it.
 MACHINE_KEYS = (
     "OUTPUT_DIR",

@@ -4,11 +4,14 @@ from typing import Any
 
 from detectron2.config import get_cfg
 
-RUN_FORMAT = 2  # docs/reference.md says what a run holds
+RUN_FORMAT = 3  # docs/reference.md says what a run holds
 
-# A format 1 config may lack these keys, and then ran as if it had these values.
+# An older config may lack these keys, and then ran as if it had these values.
 _BEFORE_THEIR_KEYS = {
+    "WSOD.FAST.DROPOUT": 0.0,
     "WSOD.FAST.EDGE_FACTOR": 0.0,
+    "WSOD.FAST.HEAD_WEIGHTS": "random",
+    "WSOD.FAST.SIMILARITY": False,
     "WSOD.FAST.SPLIT_DISTANCE": 0.0,
     "WSOD.FAST.VOTES": False,
     "WSOD.REFINE.LR_FACTOR": 1.0,
@@ -21,6 +24,10 @@ def upgraded_config(values: dict[str, Any], run_format: int) -> dict[str, Any]:
     if run_format >= RUN_FORMAT:
         return values
     values = _BEFORE_THEIR_KEYS | values
+    return _from_format_1(values) if run_format == 1 else values
+
+
+def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     for key, value in values.items():
         if key.endswith("WSOD.CACHE_FROZEN") and value == "regions":
             values[key] = "maps"

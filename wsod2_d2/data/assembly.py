@@ -14,7 +14,7 @@ from wsod2_d2.errors import UserError
 
 def assemble(name: str, listing: Listing, options: ReadOptions) -> TaggedDataset:
     """Sorted, so that the same photos and tags give the same data set in any format."""
-    photos = _merged(listing.photos)
+    photos = one_a_file(listing.photos)
     if not photos:
         raise UserError(f"{name} lists no photos.")
     classes, spelled = classes_of(name, listing, options)
@@ -46,13 +46,13 @@ def assemble(name: str, listing: Listing, options: ReadOptions) -> TaggedDataset
     )
 
 
-def _merged(photos: list[ListedPhoto]) -> list[ListedPhoto]:
+def one_a_file(photos: list[ListedPhoto]) -> list[ListedPhoto]:
     """One entry a file. Photos that the source tells apart by id stay apart."""
     merged: dict[tuple[str, Any], ListedPhoto] = {}
     for photo in photos:
         path = os.path.abspath(photo.path)
         key = path, photo.image_id
-        entry = merged.setdefault(key, ListedPhoto(path, [], photo.image_id, photo.frame))
+        entry = merged.setdefault(key, photo._replace(path=path, marks=[]))
         entry.marks.extend(photo.marks)
         if photo.frame and not entry.frame:
             merged[key] = entry._replace(frame=photo.frame)

@@ -45,21 +45,30 @@ def load_every_split(name: str, options: ReadOptions) -> dict[str, TaggedDataset
     """All splits of a path without `:SPLIT`, tagged or not. A photo in two goes to the first."""
     if not _is_whole_path(name):
         return {WHOLE: load_dataset(name, options)}
+    return {
+        split: assemble(f"{name}:{split}" if split else name, listing, options)
+        for split, listing in list_every_split(name, options).items()
+    }
+
+
+def list_every_split(name: str, options: ReadOptions) -> dict[str, Listing]:
+    """What `load_every_split` is made from."""
     with _file_errors(name):
+        if not _is_whole_path(name):
+            return {WHOLE: _read(name, options)}
         try:
             splits = splits_of(Path(name).expanduser(), options)
         except NothingTags as untagged:
-            return {WHOLE: assemble(name, untagged.listing, options)}
-        datasets, seen = {}, set()
+            return {WHOLE: untagged.listing}
+        listings, seen = {}, set()
         for split in dict.fromkeys([*(x for x in USUAL_SPLITS if x in splits), *splits]):
             listing = _listing(splits[split])
             if photos := [photo for photo in listing.photos if photo.path not in seen]:
-                own_name = f"{name}:{split}" if split else name
-                datasets[split] = assemble(own_name, replace(listing, photos=photos), options)
+                listings[split] = replace(listing, photos=photos)
                 seen |= {photo.path for photo in photos}
-    if not datasets:
+    if not listings:
         raise UserError(f"{name} lists no photos.")
-    return datasets
+    return listings
 
 
 def load_untagged(folder: str) -> TaggedDataset:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from wsod2_d2.data.drawn_boxes import boxed_tags
 from wsod2_d2.data.listing import first_few
 from wsod2_d2.data.records import Record, TaggedDataset, folded
 
@@ -47,7 +48,11 @@ def inspect_dataset(dataset: TaggedDataset) -> dict[str, Any]:
 
 
 def learning_problems(records: Sequence[Record], classes: Sequence[str]) -> list[str]:
-    """Tags teach only by contrast: between photos with a class and photos without it."""
+    """Tags teach only by contrast: between photos with a class and photos without it.
+
+    A class with drawn boxes needs no contrast.
+    """
+    boxed = {classes[tag] for record in records for tag in boxed_tags(record)}
     together = defaultdict(list)
     for name, photos in _photos_of(records, classes).items():
         if photos:
@@ -56,6 +61,8 @@ def learning_problems(records: Sequence[Record], classes: Sequence[str]) -> list
         return ["No photo has a tag. Tag the photos, or choose a split that has labels."]
     problems = []
     for shared, names in together.items():
+        if boxed.issuperset(names):
+            continue
         listed = first_few(map(repr, names), 10)
         if len(shared) == len(records):
             problems.append(

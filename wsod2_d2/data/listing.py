@@ -29,6 +29,7 @@ class ListedPhoto(NamedTuple):
     marks: list[Mark]
     image_id: Any = None  # where the source gives one
     frame: Frame | None = None  # likewise
+    absent: tuple[str, ...] = ()  # classes that someone looked for, and did not find
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 # A Detectron2 data set dict with `file_name`, `image_id` and `tags` (class numbers), and no boxes.
 # Its `position` is (index, count) in the source's own order, which some proposal files follow.
+# With --boxes, a training record may also have `drawn`: see drawn_boxes.py.
 Record = dict[str, Any]
 ApRule = Literal["11-point", "area", "coco"]
 
@@ -51,7 +52,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class TrueBoxes:
-    """One photo's objects. Only evaluators see them."""
+    """One photo's objects. Only evaluators see them, unless they came with --boxes."""
 
     boxes: np.ndarray  # [N, 4]
     classes: np.ndarray  # [N]

@@ -67,7 +67,7 @@ class _Drawn:
         return UserError(
             f"{self.photo.path} is {width} x {height} when upright, and {cause}.\n"
             "Use the photos that the boxes were drawn on, or correct the annotations. "
-            "To do without the boxes, pass --tags-only (WSOD.DATA.TAGS_ONLY)."
+            "To do without DATA's boxes, pass --tags-only (WSOD.DATA.TAGS_ONLY)."
         )
 
 

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
-    """What the stages work on. `records` hold tags and no boxes."""
+    """What the stages work on. `records` hold tags, and no boxes but those from --boxes."""
 
     run: Run
     records: list[Record]
@@ -77,7 +77,7 @@ def run_stages(run: Run, stages: Sequence[Stage]) -> None:
         if comm.is_main_process():
             write_json(marker, {"seconds": time.perf_counter() - started})
             for leftover in [
-                *marker.parent.glob("checkpoint_*"),
+                *marker.parent.rglob("checkpoint_*"),
                 *run.root.rglob(".*.partial"),
             ]:
                 leftover.unlink()

@@ -46,10 +46,7 @@ def scorable(dataset: TaggedDataset) -> list[int]:
 
 
 def _without(found: Detections, labels: set[int]) -> Detections:
-    if not labels:
-        return found
-    kept = ~np.isin(found.classes, list(labels))
-    return Detections(found.boxes[kept], found.scores[kept], found.classes[kept], found.top_boxes)
+    return found.of_classes(set(found.classes.tolist()) - labels) if labels else found
 
 
 def score(

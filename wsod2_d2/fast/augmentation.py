@@ -11,6 +11,8 @@ import torch
 from detectron2.structures import Instances
 from torch import Tensor
 
+from wsod2_d2.fast.spreading import ellipse_masks
+from wsod2_d2.modeling.grid_head import PADDING_PROBE
 from wsod2_d2.ops.boxes import Size, areas, clip
 
 # A pasted copy touches or overlaps its original, as objects in a row do.
@@ -21,6 +23,8 @@ _COPY_SMALLEST_AREA, _COPY_VISIBLE_SHARE = 4, 0.6  # a smaller or more cropped c
 _PAIR_BOXES, _PAIR_JITTER = 4, 0.5  # proposals around both objects: the mistake to unlearn
 
 _RANK_OFFSET = 40  # the proposal of rank r is drawn with odds 1 / (r + 40)
+# Half the sampled boxes lie anywhere. Their sides, in patches, are log-uniform over this range.
+_RANDOM_SIDES, _RANDOM_LOG_STRETCH = (2, 40), 0.35
 _JITTERED_BOXES, _MOST_JITTER = 12, 0.3  # noisy copies of the pseudo-boxes, as sure positives
 
 _PATCHES = 48  # drawn from a photo's objects, and as many again from anywhere in it
@@ -36,18 +40,23 @@ class TokenPhoto:
     boxes: np.ndarray  # [B, 4] pseudo-boxes
     classes: np.ndarray  # [B]
     masks: np.ndarray  # [B, H, W]: each object's patches
+    unboxed: tuple[int, ...] = ()  # classes that may also lie where no box is
 
     @classmethod
     def of(
         cls, features: Tensor, proposals: Instances, target: Instances, stride: int
     ) -> "TokenPhoto":
-        return cls(
-            features.permute(1, 2, 0),
-            proposals.proposal_boxes.tensor.cpu().numpy() / stride,
-            target.gt_boxes.tensor.cpu().numpy() / stride,
-            target.gt_classes.cpu().numpy(),
-            target.masks.cpu().numpy(),
-        )
+        """An object without a mask gets an ellipse. A box of weight 0 marks an unboxed class."""
+        tokens, classes = features.permute(1, 2, 0), target.gt_classes.cpu().numpy()
+        real = target.weights.cpu().numpy() > 0 if target.has("weights") else classes >= 0
+        boxes = target.gt_boxes.tensor.cpu().numpy()[real] / stride
+        masks = np.zeros((len(boxes), *tokens.shape[:2]), bool)
+        if target.has("masks"):
+            masks = target.masks.cpu().numpy()[real]
+        bare = ~masks.any(axis=(1, 2))
+        masks[bare] = ellipse_masks(boxes[bare], masks.shape[1:])
+        own = proposals.proposal_boxes.tensor.cpu().numpy() / stride
+        return cls(tokens, own, boxes, classes[real], masks, tuple(classes[~real]))
 
     @property
     def size(self) -> Size:
@@ -103,16 +112,24 @@ class TokenPhoto:
         return self.tokens.flatten(0, 1).index_select(0, index).view(self.tokens.shape), mask
 
     def sample_boxes(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """`count` proposals, the better ranked more often; then jittered pseudo-boxes."""
+        """`count` random boxes and proposals, the better ranked more often; then jittered ones."""
         # Sorting by Gumbel noise draws without replacement.
         log_odds = -np.log(np.arange(len(self.proposals)) + _RANK_OFFSET)
         drawn = self.proposals[np.argsort(-log_odds - rng.gumbel(size=len(self.proposals)))]
+        drawn = np.vstack([self._random_boxes(rng, count // 2), drawn], dtype=np.float32)
         if not len(self.boxes):
             return np.resize(drawn, (count + _JITTERED_BOXES, 4))
         near = self.boxes[rng.integers(len(self.boxes), size=_JITTERED_BOXES)]
         jitter = rng.uniform(0, _MOST_JITTER, (_JITTERED_BOXES, 1))
         jittered = rng.normal(near, np.tile(near[:, 2:] - near[:, :2], 2) * jitter)
         return np.vstack([np.resize(drawn, (count, 4)), jittered], dtype=np.float32)
+
+    def _random_boxes(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        low, high = np.log(_RANDOM_SIDES)
+        log_sides = rng.uniform(low, high, (count, 1))
+        sides = np.exp(rng.normal(log_sides, _RANDOM_LOG_STRETCH, (count, 2)))
+        centres = rng.random((count, 2)) * self.size[::-1]
+        return np.hstack([centres - sides / 2, centres + sides / 2])
 
     def sample_patches(self, rng: np.random.Generator, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Indices into a flattened map of this `width`, and each one's object, or -1 for none."""
@@ -141,23 +158,34 @@ class TokenBatch:
     boxes: Tensor  # [N, R, 4] to train on
     patches: Tensor  # [N, P] to train on
     owners: Tensor  # [N, P]: the pseudo-box that each of those lies on, or -1
+    unboxed: Tensor  # [N, C]
 
     @classmethod
     def of(
-        cls, photos: Sequence[TokenPhoto], rngs: Sequence[np.random.Generator], proposals: int
+        cls,
+        photos: Sequence[TokenPhoto],
+        rngs: Sequence[np.random.Generator],
+        num_classes: int,
+        proposals: int,
+        dropout: float,
     ) -> "TokenBatch":
+        """Each photo loses the share `dropout` of its channels."""
         height, width = np.max([photo.size for photo in photos], axis=0)
         most_boxes = max(1, *(len(photo.boxes) for photo in photos))
         tokens = photos[0].tokens.new_zeros(len(photos), height, width, photos[0].tokens.shape[2])
         boxes = np.zeros((len(photos), most_boxes, 4), np.float32)
         classes, sampled = np.zeros((len(photos), most_boxes), np.int64), []
+        unboxed = np.zeros((len(photos), num_classes), bool)
         for i, (photo, rng) in enumerate(zip(photos, rngs, strict=True)):
+            unboxed[i, list(photo.unboxed)] = True
             tokens[i, : photo.size[0], : photo.size[1]] = photo.tokens
             boxes[i, : len(photo.boxes)] = photo.boxes
             classes[i, : len(photo.boxes)] = photo.classes
             sampled.append((photo.sample_boxes(rng, proposals), *photo.sample_patches(rng, width)))
+        gains = np.stack([_channel_gains(rng, tokens.shape[3], dropout) for rng in rngs])
+        tokens *= torch.from_numpy(gains).to(tokens, non_blocking=True)[:, None, None]
         limits = np.array([photo.size[::-1] * 2 for photo in photos], np.float32)
-        arrays = limits, boxes, classes, *map(np.stack, zip(*sampled, strict=True))
+        arrays = limits, boxes, classes, *map(np.stack, zip(*sampled, strict=True)), unboxed
         return cls(
             tokens, *(torch.from_numpy(a).to(tokens.device, non_blocking=True) for a in arrays)
         )
@@ -166,3 +194,9 @@ class TokenBatch:
         """The pseudo-boxes and classes that [N, K] indices name in each photo."""
         photos = torch.arange(len(indices), device=indices.device)[:, None]
         return self.pseudo_boxes[photos, indices], self.classes[photos, indices]
+
+
+def _channel_gains(rng: np.random.Generator, channels: int, dropout: float) -> np.ndarray:
+    gains = (rng.random(channels) >= dropout) / (1 - dropout)
+    gains[:PADDING_PROBE] = 1
+    return gains

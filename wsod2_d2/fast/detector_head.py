@@ -15,8 +15,8 @@ from torchvision.ops import nms
 
 from wsod2_d2.fast.augmentation import PATCHES_FOR_BOXES, TokenBatch, TokenPhoto
 from wsod2_d2.fast.losses import dense_losses, detection_losses
-from wsod2_d2.fast.network import LightHead
-from wsod2_d2.modeling.grid_head import Embedded
+from wsod2_d2.fast.network import HeadMaps, LightHead
+from wsod2_d2.fast.pretrained import load_starting_weights
 from wsod2_d2.modeling.roi_heads import (
     FeatureMaps,
     Losses,
@@ -49,7 +49,7 @@ class DensePredictions(NamedTuple):
 
 @ROI_HEADS_REGISTRY.register()
 class LightROIHeads(WeakROIHeads):
-    """Its targets hold `gt_boxes`, `gt_classes` and `masks`."""
+    """Its targets hold `gt_boxes` and `gt_classes`, and may hold `masks` and `weights`."""
 
     @configurable
     def __init__(
@@ -60,40 +60,46 @@ class LightROIHeads(WeakROIHeads):
         transform: Box2BoxTransform,
         samples: int = 24,
         paste: float = 0.5,
+        dropout: float = 0.2,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.stride, self.head, self.transform = stride, head, transform
-        self.samples, self.paste = samples, paste
+        self.samples, self.paste, self.dropout = samples, paste, dropout
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         shape, heads = input_shape_of(cfg, input_shape), cfg.MODEL.ROI_HEADS
+        options = cfg.WSOD.FAST
+        head = LightHead(shape.channels, heads.NUM_CLASSES, options.VOTES, options.SIMILARITY)
+        load_starting_weights(head, cfg)
         return super().from_config(cfg, input_shape) | {
             "stride": shape.stride,
-            "head": LightHead(shape.channels, heads.NUM_CLASSES, dense=cfg.WSOD.FAST.VOTES),
+            "head": head,
             "transform": Box2BoxTransform(cfg.MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS),
             "samples": heads.BATCH_SIZE_PER_IMAGE,
-            "paste": cfg.WSOD.FAST.PASTE,
+            "paste": options.PASTE,
+            "dropout": options.DROPOUT,
         }
 
     def losses(
         self, maps: FeatureMaps, proposals: Sequence[Instances], targets: Sequence[Instances]
     ) -> Losses:
         batch = self._augmented_batch(maps, proposals, targets)
-        embedded, boxes, losses = self.head.embed(batch.tokens), batch.boxes, {}
+        read, boxes, losses = self.head.read(batch.tokens), batch.boxes, {}
         if self.head.dense is not None:
-            logits, predicted = self.head.predict_densely(embedded, batch.patches)
+            logits, predicted = self.head.predict_densely(read, batch.patches)
             on_object = batch.owners >= 0
-            losses = dense_losses(logits, predicted, *batch.targets_at(batch.owners), on_object)
+            wanted = batch.targets_at(batch.owners)
+            losses = dense_losses(logits, predicted, *wanted, on_object, batch.unboxed)
             boxes = torch.cat([boxes, predicted[:, PATCHES_FOR_BOXES].detach()], dim=1)
         low, high = torch.minimum(boxes.clamp(min=0), batch.limits[:, None]).split(2, dim=2)
         boxes = torch.cat([low, high.maximum(low + _SMALLEST_SIDE)], dim=2)
-        logits, deltas = self.head(embedded, boxes)
+        logits, deltas = self.head(read, boxes)
         regressed = self.transform.apply_deltas(deltas.flatten(0, 1), boxes.flatten(0, 1))
         ious, nearest = tensor_iou(boxes[:, :, None], batch.pseudo_boxes[:, None]).max(dim=2)
         return losses | detection_losses(
-            logits, regressed.view_as(boxes), *batch.targets_at(nearest), ious
+            logits, regressed.view_as(boxes), *batch.targets_at(nearest), ious, batch.unboxed
         )
 
     def _augmented_batch(
@@ -106,7 +112,7 @@ class LightROIHeads(WeakROIHeads):
             features = without_padding(features, own, self.stride)
             photo = TokenPhoto.of(features, own, target, self.stride)
             photos.append(photo.augmented(rng, self.paste))
-        return TokenBatch.of(photos, rngs, self.samples)
+        return TokenBatch.of(photos, rngs, self.num_classes, self.samples, self.dropout)
 
     @torch.no_grad()
     def score(self, features: Tensor, proposals: Instances) -> Scored:
@@ -119,7 +125,7 @@ class LightROIHeads(WeakROIHeads):
         if self.head.dense is None:
             return proposals
         features = without_padding(features, proposals, self.stride)
-        dense = self._predict_densely(self.head.embed(features.permute(1, 2, 0)[None]))
+        dense = self._predict_densely(self.head.read(features.permute(1, 2, 0)[None]))
         boxes = [proposals.proposal_boxes.tensor.cpu(), dense.proposals.cpu() * self.stride]
         return Instances(proposals.image_size, proposal_boxes=Boxes(torch.cat(boxes)))
 
@@ -128,32 +134,32 @@ class LightROIHeads(WeakROIHeads):
 
         The rows after the first R start from the dense head's boxes.
         """
-        embedded, boxes = self.head.embed(features.permute(1, 2, 0)[None]), boxes / self.stride
-        dense = None if self.head.dense is None else self._predict_densely(embedded)
+        maps, boxes = self.head.read(features.permute(1, 2, 0)[None]), boxes / self.stride
+        dense = None if self.head.dense is None else self._predict_densely(maps)
         if dense:
             boxes = torch.cat([boxes, dense.proposals])
         passes = []
         for weight in _PASS_WEIGHTS:
-            logits, deltas = self.head(embedded, boxes[None])
+            logits, deltas = self.head(maps, boxes[None])
             passes.append(logits[0].softmax(dim=1)[:, :-1] ** weight)
-            boxes = _clipped(self.transform.apply_deltas(deltas[0], boxes), embedded)
+            boxes = _clipped(self.transform.apply_deltas(deltas[0], boxes), maps)
         scores = passes[0] * passes[1]
         if dense:
             scores = scores * agreement(boxes, dense.boxes, dense.scores)
         return scores, boxes * self.stride
 
-    def _predict_densely(self, embedded: Embedded) -> DensePredictions:
-        _, height, width, _ = embedded.wide.shape
-        patches = torch.arange(height * width, device=embedded.wide.device)
-        logits, boxes = self.head.predict_densely(embedded, patches[None])
-        scores, boxes = logits[0].softmax(dim=1), _clipped(boxes[0], embedded)
+    def _predict_densely(self, maps: HeadMaps) -> DensePredictions:
+        height, width = maps.size
+        patches = torch.arange(height * width, device=maps.embedded.wide.device)
+        logits, boxes = self.head.predict_densely(maps, patches[None])
+        scores, boxes = logits[0].softmax(dim=1), _clipped(boxes[0], maps)
         best = nms(boxes, 1 - scores[:, -1], _DENSE_NMS)[:_DENSE_PROPOSALS]
         return DensePredictions(scores[:, :-1], boxes, boxes[best])
 
 
-def _clipped(boxes: Tensor, embedded: Embedded) -> Tensor:
+def _clipped(boxes: Tensor, maps: HeadMaps) -> Tensor:
     """To the map, a column at a time, which ONNX can do for a map of any size."""
-    _, height, width, _ = embedded.wide.shape
+    height, width = maps.size
     limits = width, height, width, height
     return torch.stack([boxes[:, i].clamp(min=0).clamp(max=limits[i]) for i in range(4)], 1)
 

@@ -30,25 +30,45 @@ def pooled_logits(logits: Tensor) -> Tensor:
     return mean_logits + (1 - coverage) ** _PENALTY_POWER * (_PENALTY_FLOOR + coverage).log()
 
 
+def _log_no_box(log_p: Tensor, unboxed: Tensor) -> Tensor:
+    """Where there is no box: the background, or one of the photo's [N, C] `unboxed` classes."""
+    allowed = functional.pad(unboxed, (0, 1), value=True)[:, None]
+    return log_p.masked_fill(~allowed, -torch.inf).logsumexp(dim=2)
+
+
+def _log_class(log_p: Tensor, classes: Tensor) -> Tensor:
+    return log_p.gather(2, classes[..., None])[..., 0]
+
+
 def detection_losses(
-    logits: Tensor, regressed: Tensor, targets: Tensor, classes: Tensor, ious: Tensor
+    logits: Tensor,
+    regressed: Tensor,
+    targets: Tensor,
+    classes: Tensor,
+    ious: Tensor,
+    unboxed: Tensor,
 ) -> Losses:
     """For [N, R] boxes. `targets` are their nearest pseudo-boxes, at `ious` before regression."""
     log_p, fit = logits.log_softmax(dim=2), ((ious - _RAMP_START) / _RAMP_WIDTH).clamp(0, 1)
-    log_right = torch.lerp(log_p[..., -1], log_p.gather(2, classes[..., None])[..., 0], fit)
+    log_right = torch.lerp(_log_no_box(log_p, unboxed), _log_class(log_p, classes), fit)
     box_losses = (1 - generalised_iou(regressed, targets)) * (ious >= _REGRESSED_FROM_IOU)
     return {"loss_cls": -log_right.mean(), "loss_box": _BOX_WEIGHT * box_losses.mean()}
 
 
 def dense_losses(
-    logits: Tensor, predicted: Tensor, targets: Tensor, classes: Tensor, on_object: Tensor
+    logits: Tensor,
+    predicted: Tensor,
+    targets: Tensor,
+    classes: Tensor,
+    on_object: Tensor,
+    unboxed: Tensor,
 ) -> Losses:
     """For [N, P] patches. One that is `on_object` should predict that object's class and box."""
-    labels = torch.where(on_object, classes, logits.shape[2] - 1)
+    log_p = logits.log_softmax(dim=2)
+    log_right = torch.where(on_object, _log_class(log_p, classes), _log_no_box(log_p, unboxed))
     box_losses = (1 - generalised_iou(predicted, targets)) * on_object
     box_loss = (box_losses.sum(1) / on_object.sum(1).clamp(min=1)).mean()
-    class_loss = functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
     return {
-        "loss_dense_cls": _DENSE_CLASS_WEIGHT * class_loss,
+        "loss_dense_cls": -_DENSE_CLASS_WEIGHT * log_right.mean(),
         "loss_dense_box": _DENSE_BOX_WEIGHT * box_loss,
     }

@@ -1,4 +1,4 @@
-"""One record -> an image, its proposals and its tags. No true box passes."""
+"""One record -> an image, its proposals and its tags. No box passes unless it is `mined`."""
 
 import math
 from collections.abc import Sequence

@@ -6,18 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import scipy.special
 import torch
 from detectron2.config import CfgNode
 
 from wsod2_d2.data.cache import Arrays, Cache, Entry, cache_root
 from wsod2_d2.data.images import Photo
+from wsod2_d2.data.matching import THUMBNAIL
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.objectness.evidence import CUES
 from wsod2_d2.ops.boxes import View
 from wsod2_d2.progress import progress
 from wsod2_d2.proposals.files import ProposalFile
+from wsod2_d2.proposals.from_tokens import TOKEN_METHODS
 from wsod2_d2.proposals.methods import Proposer, or_whole_frame
 
 T = TypeVar("T")
@@ -35,12 +38,18 @@ class Precomputed:
         options = cfg.WSOD.PROPOSALS
         proposer = Proposer(options.METHOD, options.COUNT, options.MIN_SIDE, options.EDGE_MODEL)
         file = ProposalFile(options.FILE) if options.FILE else None
-        own = None if options.METHOD == "feature-regions" else proposer
+        own = None if options.METHOD in TOKEN_METHODS else proposer
         return cls(own, tuple(cfg.WSOD.CUES), Cache(cache_root(cfg.WSOD.CACHE_DIR)), file)
 
     def check(self, photo: Photo) -> None:
         """Raise UserError unless the photo decodes. The cache remembers those that do."""
         self._get("sound", "", photo, lambda p: {"pixel": p.pixels((1, 1))})
+
+    def thumbnail(self, photo: Photo) -> np.ndarray:
+        found = self._get(
+            "thumbnails", str(THUMBNAIL), photo, lambda p: {"rgb": p.pixels(THUMBNAIL)}
+        )
+        return found["rgb"]
 
     def proposals(self, photo: Photo) -> Arrays:
         if self.file is None:

@@ -11,7 +11,8 @@ from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.encoder import Encoder
 from wsod2_d2.modeling.onnx_graphs import in_onnx_runtime, require_onnx
 from wsod2_d2.ops.boxes import rescale
-from wsod2_d2.proposals.feature_regions import VERSION, feature_regions, make_guide
+from wsod2_d2.proposals.feature_regions import make_guide
+from wsod2_d2.proposals.from_tokens import TokenMethod
 from wsod2_d2.structures import FrozenView, Sample
 
 
@@ -21,10 +22,11 @@ class FrozenFeatures:
         encoder: Encoder,
         *,
         keeps_guide: bool = False,
+        proposals: TokenMethod | None = None,
         proposal_count: int = 0,
         onnx_runtime: bool = False,
     ) -> None:
-        """`proposal_count` above 0 makes that many feature regions, which need the guide."""
+        """`proposals` need the guide."""
         if any(parameter.requires_grad for parameter in encoder.backbone.parameters()):
             raise UserError(
                 "WSOD.CACHE_FROZEN needs every convolution frozen: raise MODEL.BACKBONE.FREEZE_AT."
@@ -32,7 +34,8 @@ class FrozenFeatures:
         if onnx_runtime:
             require_onnx("onnx", "onnxruntime")
         self.encoder, self.onnx_runtime = encoder, onnx_runtime
-        self.keeps_guide, self.proposal_count = keeps_guide, proposal_count
+        self.keeps_guide = keeps_guide
+        self.proposals, self.proposal_count = proposals, proposal_count
         self._session: Callable[[Tensor], Tensor] | None = None  # made once the weights are loaded
 
     def of(self, sample: Sample) -> FrozenView:
@@ -50,7 +53,8 @@ class FrozenFeatures:
         encoder = self.encoder
         layers = nn.ModuleList([encoder.backbone])
         inputs = encoder.precision, encoder.pixel_mean.tolist(), encoder.pixel_std.tolist()
-        extras = self.keeps_guide, (self.proposal_count, VERSION) if self.proposal_count else 0
+        proposals = (self.proposal_count, self.proposals.version) if self.proposals else 0
+        extras = self.keeps_guide, proposals
         digest = hashlib.sha256(repr((layers, inputs, extras, encoder.device.type)).encode())
         for tensor in layers.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
@@ -64,9 +68,9 @@ class FrozenFeatures:
             return FrozenView(features)
         grid = features.shape[:2]
         guide = make_guide(image.cpu().permute(1, 2, 0).numpy(), grid)
-        if not self.proposal_count:
+        if not self.proposals:
             return FrozenView(features, guide)
-        boxes, scores = feature_regions(features, guide, self.proposal_count)
+        boxes, scores = self.proposals.propose(features, guide, self.proposal_count)
         return FrozenView(features, guide, view.undo(rescale(boxes, grid, view.size)), scores)
 
     def _feature_map(self, image: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from wsod2_d2.modeling.frozen import FrozenFeatures
 from wsod2_d2.modeling.hardware import mixed_precision, uses_onnx_runtime
 from wsod2_d2.modeling.roi_heads import WeakROIHeads
 from wsod2_d2.ops.boxes import View, clip
+from wsod2_d2.proposals.from_tokens import TOKEN_METHODS
 from wsod2_d2.structures import Detections, Sample, Scored, as_proposals
 
 
@@ -54,7 +55,8 @@ class WeakRCNN(nn.Module):
             frozen = FrozenFeatures(
                 encoder,
                 keeps_guide=cfg.INPUT.LONG_SIDE > 0,  # only then is a view a whole number of cells
-                proposal_count=proposals.COUNT if proposals.METHOD == "feature-regions" else 0,
+                proposals=TOKEN_METHODS.get(proposals.METHOD),
+                proposal_count=proposals.COUNT,
                 onnx_runtime=uses_onnx_runtime(cfg),
             )
         return {"encoder": encoder, "roi_heads": heads, "frozen": frozen}

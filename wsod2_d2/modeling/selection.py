@@ -69,12 +69,12 @@ class Selection:
         boxes = clip(self.voted(scored, proposals[kept], classes[kept]), size)
         scores, classes = scores[best][kept], classes[kept]
         if self.nested_factor != 1:
-            scores[_nested(boxes, classes)] *= self.nested_factor
+            scores[nested(boxes, classes)] *= self.nested_factor
         order = best_first(scores)
         return Detections(boxes[order], scores[order], classes[order])
 
 
-def _nested(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def nested(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Whether each box and an earlier one of its class lie mostly one inside the other."""
     ious, sizes = pairwise_iou(boxes, boxes), areas(boxes)
     shared = ious / (1 + ious) * np.add.outer(sizes, sizes)

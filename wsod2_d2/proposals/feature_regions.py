@@ -9,7 +9,6 @@ from wsod2_d2.ops.segmentation import PixelGraph, segment_extents
 from wsod2_d2.proposals.grouping import group, neighbouring_pairs
 from wsod2_d2.proposals.ranking import rank_regions
 
-VERSION = 1  # raise it when the boxes change, so that the cache makes them again
 PIXELS_A_TOKEN = 7  # each way, in the small copy of the photo that guides edges
 _SIZE_POWERS = (0.0, 0.25, 0.5, 1.0)
 

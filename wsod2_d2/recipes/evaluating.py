@@ -30,14 +30,11 @@ def _own_folder(parent: Path, dataset: TaggedDataset) -> Path:
 
 
 def stored_detections(folder: Path, dataset: TaggedDataset) -> Iterator[Detections]:
-    """What `detect_and_score` left in `folder`."""
+    """What `detect_in_dataset` left in `folder`."""
     return (Detections(**arrays) for arrays in stored_results(_own_folder(folder, dataset)))
 
 
-def detect_and_score(
-    detector: Detector, dataset: TaggedDataset, folder: Path
-) -> tuple[list[Detections], dict[str, Any]]:
-    """Every rank detects. The first gets the detections and their scores; the others get none."""
+def detect_in_dataset(detector: Detector, dataset: TaggedDataset, folder: Path) -> None:
     map_photos(
         _own_folder(folder, dataset),
         dataset.records,
@@ -46,6 +43,13 @@ def detect_and_score(
         workers=detector.cfg.DATALOADER.NUM_WORKERS,
         title=f"detecting on {dataset.name}",
     )
+
+
+def detect_and_score(
+    detector: Detector, dataset: TaggedDataset, folder: Path
+) -> tuple[list[Detections], dict[str, Any]]:
+    """Every rank detects. The first gets the detections and their scores; the others get none."""
+    detect_in_dataset(detector, dataset, folder)
     if not comm.is_main_process():
         return [], {}
     found = list(stored_detections(folder, dataset))

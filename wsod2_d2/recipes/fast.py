@@ -8,6 +8,7 @@ from detectron2.utils import comm
 
 from wsod2_d2.config.loading import changed, stage_config
 from wsod2_d2.data.cache import Arrays
+from wsod2_d2.data.drawn_boxes import boxed_tags
 from wsod2_d2.data.files import write_json
 from wsod2_d2.data.records import Record
 from wsod2_d2.engine.stages import Job, Stage, from_first_rank, map_photos
@@ -17,6 +18,7 @@ from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.models import load_model
 from wsod2_d2.ops.sampling import at_most
 from wsod2_d2.progress import progress
+from wsod2_d2.recipes.few_boxes import FewBoxes
 from wsod2_d2.recipes.timing import Stopwatch
 from wsod2_d2.recipes.training import pseudo_box_training_stage, tag_training_stage
 from wsod2_d2.structures import Sample
@@ -26,6 +28,14 @@ _SURVEYED_PHOTOS = 2500  # are enough to set the thresholds and the splitting
 
 
 def fast_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
+    if not any(map(boxed_tags, job.records)):
+        return [*_heat_stages(job, stopwatch), pseudo_box_training_stage(job, stopwatch)]
+    few_boxes = FewBoxes(job)
+    heat = _heat_stages(job, stopwatch) if few_boxes.needs_heat else []
+    return [*heat, *few_boxes.stages(stopwatch)]
+
+
+def _heat_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
     heat_cfg = stage_config(job.run.cfg, "HEAT")
     area_weight = heat_cfg.WSOD.FAST.AREA_WEIGHT * min(_PRIOR_PHOTOS / len(job.records), 1)
     heat_cfg = changed(heat_cfg, {"WSOD.FAST.AREA_WEIGHT": area_weight, "TEST.AUG.ENABLED": False})
@@ -35,7 +45,6 @@ def fast_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
         Stage(
             "mine", partial(_mine, job, heat_cfg), partial(stopwatch.detecting, heat_cfg, passes)
         ),
-        pseudo_box_training_stage(job, stopwatch),
     ]
 
 

@@ -41,6 +41,19 @@ def train(
     hooks: Sequence[HookBase] = (),
 ) -> None:
     """Train a model, from the weights at `start` or MODEL.WEIGHTS if given, into `weights`."""
+    model = trained_model(cfg, records, folder, start, sampler, hooks)
+    if comm.is_main_process():
+        save_model(model, weights)
+
+
+def trained_model(
+    cfg: CfgNode,
+    records: Sequence[Record],
+    folder: Path,
+    start: Path | None = None,
+    sampler: EpochSampler | None = None,
+    hooks: Sequence[HookBase] = (),
+) -> WeakRCNN:
     cfg = with_schedule(cfg, len(records))
     model = starting_model(cfg, start)
     mapper, workers = build_mapper(cfg, [model], is_train=True), cfg.DATALOADER.NUM_WORKERS
@@ -56,8 +69,7 @@ def train(
     )
     alpha = [AlphaDecayHook(cfg)] if cfg.WSOD.CUES else []
     Trainer(cfg, model, batches, folder, [*alpha, *hooks]).fit()
-    if comm.is_main_process():
-        save_model(model, weights)
+    return model
 
 
 def tag_training_stage(name: str, cfg: CfgNode, job: Job, stopwatch: Stopwatch) -> Stage:

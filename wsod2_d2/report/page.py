@@ -11,12 +11,13 @@ import numpy as np
 from wsod2_d2.data.files import write_text
 from wsod2_d2.evaluation.error_types import TYPES
 from wsod2_d2.run_folder import Run
+from wsod2_d2.tables import ESTIMATE_METHOD, estimate_advice
 
 _MOST_POINTS = 200
 UNMEASURED = (
     "The boxes are unmeasured. A detector can find every tag with boxes that are all wrong, and no "
-    "check without true boxes shows that. To measure them, draw boxes on a few photos of each "
-    "class, and run:"
+    "check without true boxes shows that. To measure them, box five photos of each class and "
+    "retrain, or give boxed photos to `wsod2 eval`. To draw the boxes:"
 )
 
 
@@ -37,6 +38,8 @@ def write_report(run: Run) -> Path:
         classes=run.classes,
         results=measured(run),
         unmeasured=UNMEASURED,
+        estimate=run.estimate(),
+        estimate_notes=f"{ESTIMATE_METHOD} {estimate_advice(run.estimate())}",
         curves={log.parent.name: _curves(log) for log in logs},
         error_types=TYPES,
         pictures={

@@ -26,6 +26,7 @@ from wsod2_d2.recipes.mining import mine
 from wsod2_d2.report.page import UNMEASURED, measured, write_report
 from wsod2_d2.run_folder import Run
 from wsod2_d2.structures import Detections
+from wsod2_d2.tables import estimate_table
 
 _PHOTOS_A_CLASS = 12
 _SHEET_CLASSES = 40
@@ -75,9 +76,11 @@ def report(job: Job, folder: Path) -> None:
     if run.cfg.WSOD.RECIPE != "zigzag":  # which has drawn these for all that it mined
         by_meas = sorted(trained_on, key=lambda case: -case.meas)
         _draw_extremes(run, by_meas, "easiest_and_hardest", ("Easiest", "Hardest"))
-    if not measured(run):
-        command = printable(shlex.join(["wsod2", "eval", str(run.root), "BOXED_PHOTOS"]))
-        logger.info("%s\n  %s", UNMEASURED, command)
+    if estimate := run.estimate():
+        logger.info("%s", estimate_table(estimate))
+    elif not measured(run):
+        command = shlex.join(["wsod2", "review", str(run.root)])
+        logger.info("%s\n  %s", UNMEASURED, printable(command))
     logger.info("Look at the boxes: %s, and %s", sheet, write_report(run))
 
 

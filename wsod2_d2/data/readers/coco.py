@@ -11,6 +11,9 @@ from wsod2_d2.data.listing import ListedPhoto, Listing, Mark, real_box, stated_f
 from wsod2_d2.data.locating import locate
 from wsod2_d2.errors import UserError
 
+# LVIS adds these to an image: the classes that are there though not boxed, and those that are not.
+_LVIS_KEYS = ("not_exhaustive_category_ids", "neg_category_ids")
+
 
 def read_json(path: Path) -> Any:
     try:
@@ -46,12 +49,20 @@ def read_coco(path: Path, content: Any = None, photos_folder: Path | None = None
             marks[image_id].append(Mark(categories[category_id], box, is_crowd))
     names = list(images.values())
     paths = [str(photos_folder / n) for n in names] if photos_folder else locate(path, names)
-    frames = {
-        _id(image["id"]): stated_frame(image.get("height"), image.get("width"))
-        for image in content["images"]
-    }
-    photos = zip(paths, marks.values(), images, frames.values(), strict=True)
-    return Listing([ListedPhoto(*photo) for photo in photos], "coco")
+    photos, located = {}, dict(zip(images, paths, strict=True))
+    for index, image in enumerate(content["images"]):
+        image_id, frame = _id(image["id"]), stated_frame(image.get("height"), image.get("width"))
+        with _item_errors(path, "images", index):
+            unboxed, absent = (_named(image.get(key) or [], categories) for key in _LVIS_KEYS)
+        own = [*marks[image_id], *map(Mark, unboxed)]
+        photos[image_id] = ListedPhoto(located[image_id], own, image_id, frame, absent)
+    return Listing(list(photos.values()), "coco")
+
+
+def _named(ids: list[Any], categories: dict[int | str, str]) -> tuple[str, ...]:
+    if unknown := [value for value in ids if _id(value) not in categories]:
+        raise ValueError(f"no category has the id {unknown[0]}")
+    return tuple(categories[_id(value)] for value in ids)
 
 
 def _without_outlines(item: dict[str, Any]) -> dict[str, Any]:
