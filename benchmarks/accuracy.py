@@ -38,6 +38,7 @@ from wsod2_d2.structures import Detections
 from wsod2_d2.tables import table
 
 SCENE_CLASSES = ["aeroplane", "bird", "boat", "sheep", "train", "tvmonitor"]
+UNSEEN_VAL = {"WSOD.FAST.HEAD_WEIGHTS": "random"}  # the packaged head has learned from val
 
 
 def register(name: str, dataset: TaggedDataset, records: list[Record]) -> str:
@@ -103,7 +104,7 @@ def scene_sets() -> dict[str, Any]:
             ]
             chosen |= {r["image_id"]: r for r in rng.sample(left, min(50, len(left)))}
         names.append(register(f"scenes_{split}", dataset, [chosen[key] for key in sorted(chosen)]))
-    return {"DATASETS.TRAIN": names[:1], "DATASETS.TEST": names[::-1]}
+    return {"DATASETS.TRAIN": names[:1], "DATASETS.TEST": names[::-1], **UNSEEN_VAL}
 
 
 def scenes(cfg: Any, out: Path) -> None:
@@ -111,7 +112,7 @@ def scenes(cfg: Any, out: Path) -> None:
 
 
 def ablation(cfg: Any, out: Path) -> None:
-    halves = {"DATASETS.TRAIN": ["voc_2007_train"], "DATASETS.TEST": ["voc_2007_val"]}
+    halves = {"DATASETS.TRAIN": ["voc_2007_train"], "DATASETS.TEST": ["voc_2007_val"], **UNSEEN_VAL}
     sets, rows = {"scenes_val": scene_sets(), "voc_2007_val": halves}, []
     for file in sorted((shipped_configs() / "fast_ablation").glob("*.yaml")):
         own = changed(cfg, own_values(file) | {"WSOD.REPORT": False})

@@ -9,6 +9,7 @@ none      no model: each photo's true tags, on a box over most of it
 0         tags alone
 N         tags, and the boxes of each photo, in file order, with a class that has under N so far
 N-alone   those boxed photos, and no others
+N-page    as many photos as N has, in the order in which `wsod2 review` offers them after 0
 all       every photo boxed
 
 The first table is mAP on val, to report. The second, to choose settings by, is on the training
@@ -24,7 +25,9 @@ import numpy as np
 from accuracy import fixed_box_scores, register, train
 
 from wsod2_d2 import load_dataset
+from wsod2_d2.commands.review import open_session
 from wsod2_d2.config.loading import find_config, load_config
+from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record, TaggedDataset
 from wsod2_d2.engine.exits import as_command
 from wsod2_d2.evaluation.estimate import GOOD_AP
@@ -34,7 +37,7 @@ from wsod2_d2.recipes.evaluating import stored_detections
 from wsod2_d2.run_folder import Run
 from wsod2_d2.tables import table
 
-COLUMNS = ["none", "0", "1-alone", "1", "5-alone", "5", "20-alone", "20", "all"]
+COLUMNS = ["none", "0", "1-alone", "1", "5-alone", "5", "5-page", "20-alone", "20", "all"]
 FAILED_AP = 20
 FIXED_BOX_SHARE = 0.8
 
@@ -49,11 +52,19 @@ def first_photos(dataset: TaggedDataset, each: int) -> list[Record]:
     return chosen
 
 
+def offered_photos(dataset: TaggedDataset, run: Path) -> list[Record]:
+    by_digest = {Photo(record["file_name"]).digest: record for record in dataset.records}
+    return [by_digest[digest] for digest in open_session(run).queue()]
+
+
 def run_column(cfg: Any, data: str, val: str, column: str, out: Path) -> dict[str, Any]:
     if column == "none":
         return {"val": fixed_box_scores(val, FIXED_BOX_SHARE)["mAP"]}
-    dataset, (count, _, alone) = load_dataset(data), column.partition("-")
+    dataset, (count, _, kind) = load_dataset(data), column.partition("-")
+    alone = kind == "alone"
     boxed = dataset.records if count == "all" else first_photos(dataset, int(count))
+    if kind == "page":
+        boxed = offered_photos(dataset, out.with_name("0"))[: len(boxed)]
     boxes = register(f"{data} with {column}", dataset, boxed) if boxed else ""
     has_unboxed = len(boxed) < len(dataset.records) and not alone
     values = {

@@ -23,6 +23,7 @@ from wsod2_d2.structures import Sample
 
 _BOXED_SHARE = 0.25  # of the last stage's photos, at least; boxed ones are repeated to reach it
 _SCHEDULE_SHARE = 0.4  # is enough for the last stage where every class starts from drawn boxes
+_DRAWN_EPOCHS = 3  # times SOLVER.EPOCHS: true boxes repay longer training than pseudo-boxes do
 
 
 class FewBoxes:
@@ -37,13 +38,13 @@ class FewBoxes:
         self._first_cfg = stage_config(self.run.cfg, "BOXES")
         others = len(job.records) - len(self._boxed)
         self._repeats = max(round(_BOXED_SHARE / (1 - _BOXED_SHARE) * others / len(self._boxed)), 1)
+        self._last_photos = others + self._repeats * len(self._boxed)
 
     def stages(self, stopwatch: Stopwatch) -> list[Stage]:
         """Those after the heat maps' stages, which are needed only if a class has no boxes."""
         first, training = self._first_cfg, partial(stopwatch.training, on_pseudo_boxes=True)
-        photos = len(self.job.records) + (self._repeats - 1) * len(self._boxed)
         last = [
-            Stage("train", self._train, partial(training, self._last_cfg(), photos)),
+            Stage("train", self._train, partial(training, self._last_cfg(), self._last_photos)),
             estimate_stage(self.job, stopwatch),
         ]
         if not self._to_spread:
@@ -62,12 +63,11 @@ class FewBoxes:
         return [tag for tag in record["tags"] if self.taught[tag] and tag not in boxed_tags(record)]
 
     def _last_cfg(self) -> CfgNode:
-        cfg = self.run.cfg
-        if self.needs_heat or not self._to_spread:
-            return cfg
-        limits = [math.ceil(steps * _SCHEDULE_SHARE) for steps in cfg.SOLVER.STEP_LIMITS]
-        epochs = cfg.SOLVER.EPOCHS * _SCHEDULE_SHARE
-        return changed(cfg, {"SOLVER.EPOCHS": epochs, "SOLVER.STEP_LIMITS": limits})
+        solver = self.run.cfg.SOLVER
+        share = _SCHEDULE_SHARE if self._to_spread and not self.needs_heat else 1
+        limits = [math.ceil(steps * share) for steps in solver.STEP_LIMITS]
+        epochs = solver.EPOCHS * max(share, _DRAWN_EPOCHS * len(self._boxed) / self._last_photos)
+        return changed(self.run.cfg, {"SOLVER.EPOCHS": epochs, "SOLVER.STEP_LIMITS": limits})
 
     def _spread(self, folder: Path) -> None:
         cfg, records = self._first_cfg, [self.job.records[i] for i in self._to_spread]

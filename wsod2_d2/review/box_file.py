@@ -62,8 +62,7 @@ class BoxFile:
     def __init__(self, path: Path, classes: list[str], paths: Mapping[str, str]) -> None:
         """`paths` are today's photos. The boxes of any other are set aside, and never dropped."""
         self.path, self._classes, self._paths = path, classes, paths
-        self._thread_lock = threading.RLock()
-        self._file_lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+        self._thread_lock = threading.Lock()
         self._version: tuple[int, ...] = ()
         self._photos: dict[str, Checked] = {}
         self._names: dict[str, str] = {}  # as the file has them
@@ -92,7 +91,7 @@ class BoxFile:
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Checked]]:
-        with self._thread_lock, self._file_lock:
+        with self._thread_lock, filelock.FileLock(self.path.with_name(f".{self.path.name}.lock")):
             self._refresh()
             photos = dict(self._photos)
             yield photos

@@ -13,12 +13,23 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from wsod2_d2.config.loading import to_yaml
+from wsod2_d2.config.loading import changed, find_config, load_config, to_yaml, values_under
 from wsod2_d2.data.files import write_text
 from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.hardware import available_device
 
 _STAGE_LINE = re.compile(r"Stage (\d+) of (\d+): (\S+)")
 _ERROR_CHARACTERS = 1000
+
+
+def retraining_config(cfg: CfgNode) -> CfgNode:
+    """A run's own settings; or, if its recipe takes no boxes, the default recipe's."""
+    if cfg.WSOD.RECIPE != "fast":
+        kept = values_under(cfg, ("DATASETS.T", "WSOD.DATA.", "WSOD.CACHE_DIR"))
+        cfg = changed(load_config(find_config("fast")), kept)
+    device = "cpu" if cfg.MODEL.DEVICE == "cpu" else available_device("cuda")
+    # The page needs the detections in the training photos, and waits for no others.
+    return changed(cfg, {"MODEL.DEVICE": device, "DATASETS.TEST": cfg.DATASETS.TRAIN})
 
 
 class Retraining:

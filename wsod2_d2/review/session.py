@@ -10,18 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from detectron2.config import CfgNode
 
-from wsod2_d2.config.loading import changed, find_config, load_config, values_under
+from wsod2_d2.config.loading import changed
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import TrueBoxes
 from wsod2_d2.errors import UserError
 from wsod2_d2.evaluation.estimate import ENOUGH_PHOTOS, aps_on_drawn, needs_more
+from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.loading.precomputed import Precomputed
 from wsod2_d2.ops.sampling import evenly_spaced
+from wsod2_d2.progress import progress
+from wsod2_d2.recipes.training import starting_model
 from wsod2_d2.review.box_file import Box, BoxFile, Checked, revision_of
-from wsod2_d2.review.order import review_order
-from wsod2_d2.review.retraining import Retraining
+from wsod2_d2.review.order import candidates, review_order
+from wsod2_d2.review.retraining import Retraining, retraining_config
 from wsod2_d2.review.suggestions import ReviewedRun
 
 BOXES_SUFFIX = "-boxes.json"
@@ -42,7 +46,10 @@ class Session:
         self._before: dict[str, float | None] = {}  # the estimates of the run before this one
         self._training: Retraining | None = None
         self._starting = threading.Lock()
-        self._precomputed = Precomputed.from_config(run.run.cfg)
+        self._cfg = retraining_config(run.run.cfg)
+        self._precomputed = Precomputed.from_config(self._cfg)
+        paths = {key: run.photos[key].path for key in candidates(run.photos)}
+        self._looks = _mean_tokens(self._cfg, paths)
 
     def state(self) -> dict[str, Any]:
         training = self._training.status() if self._training else {"state": "none"}
@@ -74,7 +81,8 @@ class Session:
         def thumbnail(digest: str) -> np.ndarray:
             return self._precomputed.thumbnail(Photo(photos[digest].path))
 
-        return review_order(photos, checked, self._boxed(checked), thumbnail) + list(checked)
+        order = review_order(photos, checked, self._boxed(checked), self._looks, thumbnail)
+        return order + list(checked)
 
     def examples(self, label: int) -> list[dict[str, Any]]:
         """The best box in photos with this tag, evenly from the surest to the least sure."""
@@ -130,7 +138,8 @@ class Session:
                 raise UserError("Training has already started.")
             if not self.file.photos():
                 raise UserError("Check a few photos first.")
-            self._training = Retraining(self._config_for(self._new_folder()), self._take_over)
+            values = {"OUTPUT_DIR": str(self._new_folder()), "WSOD.BOXES": str(self.file.path)}
+            self._training = Retraining(changed(self._cfg, values), self._take_over)
 
     def cancel(self) -> None:
         if self._training:
@@ -143,21 +152,6 @@ class Session:
         folder = next(folder for folder in folders if not os.path.lexists(folder))
         folder.mkdir()
         return folder
-
-    def _config_for(self, out: Path) -> CfgNode:
-        """The run's own settings; or, if its recipe takes no boxes, the default recipe's."""
-        cfg = self.run.run.cfg
-        if cfg.WSOD.RECIPE != "fast":
-            kept = values_under(cfg, ("DATASETS.T", "WSOD.DATA.", "WSOD.CACHE_DIR"))
-            cfg = changed(load_config(find_config("fast")), kept)
-        values = {
-            "OUTPUT_DIR": str(out),
-            "WSOD.BOXES": str(self.file.path),
-            "MODEL.DEVICE": "cuda",  # which is the CPU where there is no GPU
-            # The page needs the detections in the training photos, and waits for no others.
-            "DATASETS.TEST": cfg.DATASETS.TRAIN,
-        }
-        return changed(cfg, values)
 
     def _take_over(self, folder: Path) -> None:
         new = self._open_run(folder)
@@ -173,6 +167,17 @@ class Session:
             records.append({"tags": tags, "drawn": TrueBoxes.from_rows(rows)})
             found.append(self.run.photos[digest].found.of_classes(tags))
         return aps_on_drawn(records, classes, found)
+
+
+def _mean_tokens(cfg: CfgNode, paths: dict[str, str]) -> dict[str, np.ndarray]:
+    """From the features that retraining needs too, which are usually in the cache."""
+    model = starting_model(cfg)
+    mapper, looks = build_mapper(cfg, [model], is_train=True), {}
+    assert model.frozen
+    for key, path in progress(paths.items(), "choosing photos", len(paths), delay=2):
+        features = model.frozen.of(mapper.all_views(Photo(path))).features
+        looks[key] = torch.from_numpy(features).float().mean(dim=(0, 1)).numpy()
+    return looks
 
 
 def _advice(classes: list[dict[str, Any]]) -> str:

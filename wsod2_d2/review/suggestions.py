@@ -12,7 +12,7 @@ from wsod2_d2.structures import Detections
 _SHARE, _NMS = 0.5, 0.3  # beside a tag's best box, those with this share of its score are shown
 # The detector contradicts a photo's tags where it is this sure of an untagged class, and this
 # many times surer of it than of the weakest tag.
-_SURE, _SURER = 0.4, 2
+_SURE, _SURER = 0.25, 1.5
 
 
 class Suggestion(NamedTuple):

@@ -41,7 +41,7 @@ export function showClasses(classes, current, choose) {
     return make(
       "tr",
       { className: label === current ? "current" : "", onclick: () => choose(label) },
-      make("td", {}, swatch, name),
+      make("td", { title: name }, swatch, name),
       make("td", {}, boxed),
       make("td", { className: weak ? "weak" : "" }, change + figure(accuracy)),
     );
