@@ -57,8 +57,17 @@ def test_a_run_without_true_boxes_says_that_it_is_unmeasured(table, tmp_path, ca
     run = tmp_path / "my run"
     wsod2("train", table, "--out", run, *keys("wsddn_voc"))
     printed, page = capsys.readouterr().err, (run / "report.html").read_text(encoding="utf-8")
-    assert "unmeasured" in printed and f"wsod2 eval '{run}' " in printed
+    assert "unmeasured" in printed and f"wsod2 review '{run}'" in printed
     assert "unmeasured" in page and "<h3>High and low scores" in page and "<h3>Best" not in page
+
+
+def test_labels_come_back_as_boxes_and_the_run_says_what_to_box_next(demo, tmp_path, capsys):
+    wsod2("label", demo[0], "voc_2012_train", "--format", "yolo", "--out", tmp_path / "labels")
+    options = ["--out", tmp_path / "run", "--boxes", tmp_path / "labels"]
+    wsod2("train", "voc_2012_train", *options, *keys("fast"))
+    printed = capsys.readouterr()
+    assert "estimated AP" in printed.err and "Box more photos of" in printed.err
+    assert printed.out.splitlines()[-1].split() == ["wsod2", "review", str(tmp_path / "run")]
 
 
 def test_help_imports_nothing_heavy():

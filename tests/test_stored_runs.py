@@ -10,13 +10,21 @@ import yaml
 
 from wsod2_d2 import Detector
 from wsod2_d2.engine.solver import with_schedule
+from wsod2_d2.review.box_file import Box, BoxFile, Checked
 from wsod2_d2.run_folder import Run
 
 STORED = Path(__file__).parent / "stored"
 
 
 @pytest.mark.parametrize(
-    "run", ["format-1/wsod2", "format-1/fast", "format-1/fast-votes", "format-2/zldn-tokens"]
+    "run",
+    [
+        "format-1/wsod2",
+        "format-1/fast",
+        "format-1/fast-votes",
+        "format-2/zldn-tokens",
+        "format-3/fast-boxes",
+    ],
 )
 def test_opens_and_detects_as_it_did(run):
     expected = json.loads((STORED / run / "expected.json").read_text())
@@ -37,3 +45,20 @@ def test_a_format_1_config_keeps_its_meaning(tmp_path):
     assert with_schedule(cfg, 100).SOLVER.WARMUP_ITERS == 30
     assert cfg.WSOD.CACHE_FROZEN == "maps"
     assert cfg.WSOD.REFINE.LR_FACTOR == 1 and not cfg.WSOD.FAST.VOTES
+
+
+def test_a_fast_run_of_format_2_keeps_its_head_and_proposals(tmp_path):
+    root = shutil.copytree(STORED / "format-1/fast-votes", tmp_path / "run")
+    before = Detector.load(root)(STORED / "scene.png", 0).scores
+    manifest = json.loads((root / "run.json").read_text())
+    (root / "run.json").write_text(json.dumps(manifest | {"format": 2}))
+    assert Detector.load(root)(STORED / "scene.png", 0).scores.tolist() == before.tolist()
+
+
+def test_stored_boxes_open_whole():
+    first, set_aside = "a" * 32, "b" * 32
+    file = BoxFile(STORED / "review-boxes-1.json", [], {first: "a.jpg", set_aside: "b.jpg"})
+    assert file.photos() == {
+        first: Checked((90, 120), (Box("cat", (1.5, 2, 30, 40.25)),), ("dog",), ("owl",)),
+        set_aside: Checked((50, 60), (Box("owl", (3, 4, 5, 6), crowd=True),), (), ()),
+    }

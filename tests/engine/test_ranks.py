@@ -2,7 +2,7 @@ import multiprocessing
 
 import mishaps
 import pytest
-from helpers import tiny
+from helpers import tiny, write_boxes
 
 from wsod2_d2 import load_dataset
 from wsod2_d2.commands.train import train_run
@@ -20,7 +20,7 @@ def mostly_negatives(tmp_path_factory):
     return {"DATASETS.TRAIN": (str(table),), "SOLVER.IMS_PER_BATCH": 3}
 
 
-@pytest.mark.parametrize("name", ["wsod2_voc", "zldn_voc", "retrain_voc", "fast"])
+@pytest.mark.parametrize("name", ["wsod2_voc", "zldn_voc", "retrain_voc", "fast", "boxes"])
 def test_two_ranks_outlast_a_slow_stage_and_few_positives(
     name, mostly_negatives, tmp_path, monkeypatch
 ):
@@ -28,6 +28,10 @@ def test_two_ranks_outlast_a_slow_stage_and_few_positives(
     if name == "retrain_voc":
         teacher = train_run(tiny("wsddn_voc", {"OUTPUT_DIR": str(tmp_path / "teacher")}))
         keys["WSOD.TEACHER"] = str(teacher.root)
+    if name == "boxes":  # for one class, so that every stage runs
+        dataset = load_dataset("voc_2012_train")
+        boxes = write_boxes(tmp_path / "boxes.json", dataset, dataset.records[:6], only=["ball"])
+        name, keys["WSOD.BOXES"] = "fast", str(boxes)
     monkeypatch.setenv("SHORT_TIME_OUTS", "1")
     arguments = mishaps.train_with_a_slow_rank, tiny(name, keys)
     process = multiprocessing.get_context("spawn").Process(
