@@ -84,7 +84,7 @@ def test_a_renamed_stretched_and_recompressed_copy_is_the_same_photo(photos, tmp
 
 
 def test_an_export_without_photos_goes_by_names(photos, tmp_path):
-    boxes = coco(tmp_path / "export", "C:\\old\\Cat\\2.jpg")
+    boxes = coco(tmp_path / "export", "C:\\train\\Cat\\2.jpg")
     assert drawn(photos, boxes) == {"cat/2.png": ([0], [BOX])}
     with pytest.raises(UserError, match="could be any of"):
         drawn(photos, coco(tmp_path / "export", "2.png"))
@@ -99,6 +99,13 @@ def test_a_frame_of_a_burst_is_told_from_its_neighbour_or_refused(photos, tmp_pa
     assert list(drawn(photos, coco(tmp_path / "export", "4.jpg"))) == ["cat/4.png"]
     with pytest.raises(UserError, match="could be any of"):
         drawn(photos, coco(tmp_path / "export", "other.jpg"))
+
+
+def test_a_held_out_frame_lends_no_boxes_to_its_twin_in_training(photos, tmp_path):
+    frame = np.array(Image.open(photos / "train/cat/2.png"))
+    Image.fromarray(frame ^ 1).save(photos / "val/cat/next.png")
+    boxes = coco(tmp_path / "export", photos / "val/cat/next.png", photos / "train/cat/1.jpg")
+    assert list(drawn(photos, boxes)) == ["cat/1.jpg"]
 
 
 def test_only_what_is_stated_changes_the_tags(photos, tmp_path):

@@ -9,8 +9,9 @@ from detectron2.config import CfgNode
 
 from wsod2_d2.commands.datasets import bad_photos, read_options
 from wsod2_d2.data.assembly import one_a_file
-from wsod2_d2.data.catalog import list_every_split
+from wsod2_d2.data.catalog import list_every_split, source_path
 from wsod2_d2.data.drawn_boxes import Drawing, boxed_photos, drawings_of
+from wsod2_d2.data.images import Photo
 from wsod2_d2.data.matching import PhotoMatcher
 from wsod2_d2.data.records import ReadOptions, Record, TaggedDataset
 from wsod2_d2.loading.precomputed import Precomputed
@@ -28,21 +29,22 @@ def read_drawings(
     # A labelling tool may have split the photos anew, so its splits mean nothing here.
     listings = list_every_split(source, options).values()
     photos = one_a_file([photo for listing in listings for photo in listing.photos])
-    trained_on = [record["file_name"] for record in records]
+    trained_on = {Photo(record["file_name"]).digest: record["file_name"] for record in records}
 
     @functools.cache
-    def other_photos() -> PhotoMatcher:
-        """Those that the run is scored on, and the rest of the training data's splits."""
+    def matcher() -> PhotoMatcher:
+        """Also among the photos that the run is scored on, and the training data's other splits."""
         paths = {record["file_name"] for own in datasets.values() for record in own.records}
-        for name in filter(os.path.exists, cfg.DATASETS.TRAIN):
-            splits = list_every_split(name, read_options(cfg)).values()
-            paths |= {photo.path for listing in splits for photo in listing.photos}
-        others = sorted(paths.difference(trained_on))
-        return PhotoMatcher(sorted(set(others) - set(bad_photos(cfg, others))), thumbnail)
+        for name in filter(source_path, cfg.DATASETS.TRAIN):
+            whole = list_every_split(str(source_path(name)), read_options(cfg)).values()
+            paths |= {photo.path for listing in whole for photo in listing.photos}
+        return PhotoMatcher(sorted(paths.difference(bad_photos(cfg, list(paths)))), thumbnail)
 
-    drawings, passed_over = drawings_of(
-        source, photos, classes, PhotoMatcher(trained_on, thumbnail), lambda x: other_photos()(x)
-    )
+    def original(path: str) -> str | None:
+        is_same_file = os.path.isfile(path) and trained_on.get(Photo(path).digest)
+        return is_same_file or matcher()(path)
+
+    drawings, passed_over = drawings_of(source, photos, classes, original, trained_on.keys())
     if passed_over:
         logger.info("The boxes of %d photos outside the training split are left out.", passed_over)
     return drawings

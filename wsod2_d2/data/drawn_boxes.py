@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,24 +40,23 @@ def drawings_of(
     source: str,
     photos: Sequence[ListedPhoto],
     classes: Sequence[str],
-    trained_on: Matcher,
-    held_out: Matcher,
+    match: Matcher,
+    trained_on: Collection[str],
 ) -> tuple[dict[str, Drawing], int]:
-    """By the digest of a training photo; and how many held-out photos were passed over.
+    """By digest, for the photos `trained_on`; and how many other known photos were passed over.
 
     Tools export the photos that nobody has boxed yet too, so a photo without boxes says nothing,
     unless it names classes as absent.
     """
     photos = [x for x in photos if x.absent or any(mark.box for mark in x.marks)]
-    originals = [trained_on(photo.path) for photo in photos]
-    others = [x.path for x, original in zip(photos, originals, strict=True) if not original]
-    if unknown := [path for path in others if not held_out(path)]:
+    originals = [(photo, match(photo.path)) for photo in photos]
+    if unknown := [photo.path for photo, original in originals if not original]:
         raise UserError(
             f"{source} has boxes on photos that are not in the training data: {first_few(unknown)}."
             "\nAdd them to the data, or take their boxes out. A cropped, padded or mirrored copy "
             "is another photo."
         )
-    pairs = [(x, original) for x, original in zip(photos, originals, strict=True) if original]
+    pairs = [(x, own) for x, own in originals if own and Photo(own).digest in trained_on]
     number = _class_numbers(source, [photo for photo, _ in pairs], classes)
     # Where the export holds no photos, its boxes were drawn on the originals.
     located = [x if os.path.isfile(x.path) else x._replace(path=original) for x, original in pairs]
@@ -68,7 +67,7 @@ def drawings_of(
             raise UserError(f"{source} has two copies of {original} with different boxes.")
     if not drawings:
         raise UserError(f"{source} has no boxes on the training photos.")
-    return drawings, len(others)
+    return drawings, len(photos) - len(pairs)
 
 
 def _class_numbers(

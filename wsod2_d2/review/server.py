@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import flask
-import waitress
+import waitress.server
 from PIL import Image
 from werkzeug.exceptions import HTTPException
 
@@ -135,7 +135,7 @@ def listen(app: flask.Flask, port: int | None) -> Any:
     """A server that is ready to `run`. With no `port`, the usual one, or else any that is free."""
     try:
         wanted = USUAL_PORT if port is None else port
-        return waitress.create_server(app, host=_LOOPBACK, port=wanted, threads=6)
+        return waitress.server.create_server(app, host=_LOOPBACK, port=wanted, threads=6)
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return listen(app, 0)
