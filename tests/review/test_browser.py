@@ -96,10 +96,10 @@ def press_and_wait(page, key):
 
 def test_editing_a_zoomed_and_turned_photo_saves_its_upright_pixels(server, new_tab):
     page = new_tab()
-    shot = Image.open(io.BytesIO(page.locator("#picture").screenshot(style=".box {opacity: 0}")))
+    page.keyboard.press("c")
+    shot = Image.open(io.BytesIO(page.locator("#picture").screenshot()))
     assert shot.getpixel((shot.width - 20, 20))[:3] == pytest.approx((255, 0, 255), abs=9)
     fitted = page.locator("#picture").bounding_box()["width"]
-    page.keyboard.press("c")
     page.mouse.move(*on_screen(page, 200, 120))
     page.mouse.wheel(0, -550)
     expect(page.locator("#picture")).not_to_have_js_property("width", round(fitted))

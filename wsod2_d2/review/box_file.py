@@ -106,7 +106,7 @@ class BoxFile:
         if not self.path.exists() or (version := self._file_version()) == self._version:
             return
         try:
-            content = json.loads(read_text(self.path))
+            content = json.loads(read_text(self.path), parse_constant=int)  # which refuses NaN
             if content["info"][_FORMAT_KEY] > FORMAT:
                 raise UserError(f"{self.path} was written by a newer wsod2_d2. Upgrade to open it.")
             self._photos, self._names = _from_coco(content)
