@@ -9,7 +9,8 @@ none      no model: each photo's true tags, on a box over most of it
 0         tags alone
 N         tags, and the boxes of each photo, in file order, with a class that has under N so far
 N-alone   those boxed photos, and no others
-N-page    as many photos as N has, in the order in which `wsod2 review` offers them after 0
+N-first   as many photos as N has: the first files, whatever their classes
+N-page    as many again, in the order in which `wsod2 review` offers them after 0
 all       every photo boxed
 
 The first table is mAP on val, to report. The second, to choose settings by, is on the training
@@ -37,7 +38,7 @@ from wsod2_d2.recipes.evaluating import stored_detections
 from wsod2_d2.run_folder import Run
 from wsod2_d2.tables import table
 
-COLUMNS = ["none", "0", "1-alone", "1", "5-alone", "5", "5-page", "20-alone", "20", "all"]
+COLUMNS = "none,0,1-alone,1,5-alone,5,5-first,5-page,20-alone,20,all"
 FAILED_AP = 20
 FIXED_BOX_SHARE = 0.8
 
@@ -63,6 +64,8 @@ def run_column(cfg: Any, data: str, val: str, column: str, out: Path) -> dict[st
     dataset, (count, _, kind) = load_dataset(data), column.partition("-")
     alone = kind == "alone"
     boxed = dataset.records if count == "all" else first_photos(dataset, int(count))
+    if kind == "first":
+        boxed = dataset.records[: len(boxed)]
     if kind == "page":
         boxed = offered_photos(dataset, out.with_name("0"))[: len(boxed)]
     boxes = register(f"{data} with {column}", dataset, boxed) if boxed else ""

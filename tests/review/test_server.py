@@ -180,25 +180,23 @@ def suggestion(tag, seen=None, score=0.5):
     return Suggestion("", [tag], Detections(np.float32([[0, 0, 9, 9]]), np.float32([score]), label))
 
 
-def order_of(photos, checked, boxed, looks, copies=()):
+def order_of(photos, checked, boxed, copies=()):
     def thumbnail(key):
         key = copies[0] if key in copies else key
         return np.random.default_rng(list(photos).index(key)).integers(256, size=99)
 
-    return review_order(photos, checked, np.array(boxed), looks, thumbnail)
+    return review_order(photos, checked, np.array(boxed), thumbnail)
 
 
-def test_photos_that_cover_a_classs_looks_come_first_and_then_doubtful_ones():
-    kinds = {"odd": 0, "b1": 1, "b2": 1, "a1": 2, "a2": 2, "a3": 2, "done": 2}
-    looks = {key: np.eye(3)[kind] for key, kind in kinds.items()}
-    photos = {key: suggestion(0, score=0.9 - 0.1 * i) for i, key in enumerate(kinds)}
-    assert order_of(photos, [], [3], looks) == ["a1", "b1", "done", "a3", "a2", "b2", "odd"]
-    assert order_of(photos, ["done"], [3], looks)[:3] == ["b1", "odd", "a3"]
+def test_a_classs_first_photos_are_spread_over_its_files_and_then_come_doubtful_ones():
+    photos = {key: suggestion(0, score=0.9 - 0.1 * i) for i, key in enumerate("abcdefghi")}
+    assert "".join(order_of(photos, [], [0])) == "acegihfdb"
+    assert "".join(order_of(photos, ["a", "b", "d"], [3])) == "ceihgf"
 
 
 def test_the_order_has_every_class_early_then_wrong_tags_and_copies_last():
     photos = {f"cat{i}": suggestion(0) for i in range(9)}
     photos |= {"dog": suggestion(1), "owl": suggestion(2), "wrong": suggestion(0, seen=1)}
-    order = order_of(photos, ["cat0"], [1, 0, 0], {}, copies=["cat0", "cat2"])
+    order = order_of(photos, ["cat0"], [1, 0, 0], copies=["cat0", "cat2"])
     assert sorted(order) == sorted(set(photos) - {"cat0"})
     assert set(order[:2]) == {"dog", "owl"} and "wrong" in order[2:7] and order[-1] == "cat2"

@@ -10,21 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from detectron2.config import CfgNode
 
 from wsod2_d2.config.loading import changed
 from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import TrueBoxes
 from wsod2_d2.errors import UserError
 from wsod2_d2.evaluation.estimate import ENOUGH_PHOTOS, aps_on_drawn, needs_more
-from wsod2_d2.loading.mapper import build_mapper
 from wsod2_d2.loading.precomputed import Precomputed
 from wsod2_d2.ops.sampling import evenly_spaced
-from wsod2_d2.progress import progress
-from wsod2_d2.recipes.training import starting_model
 from wsod2_d2.review.box_file import Box, BoxFile, Checked, revision_of
-from wsod2_d2.review.order import candidates, review_order
+from wsod2_d2.review.order import review_order
 from wsod2_d2.review.retraining import Retraining, retraining_config
 from wsod2_d2.review.suggestions import ReviewedRun
 
@@ -48,8 +43,6 @@ class Session:
         self._starting = threading.Lock()
         self._cfg = retraining_config(run.run.cfg)
         self._precomputed = Precomputed.from_config(self._cfg)
-        paths = {key: run.photos[key].path for key in candidates(run.photos)}
-        self._looks = _mean_tokens(self._cfg, paths)
 
     def state(self) -> dict[str, Any]:
         training = self._training.status() if self._training else {"state": "none"}
@@ -81,7 +74,7 @@ class Session:
         def thumbnail(digest: str) -> np.ndarray:
             return self._precomputed.thumbnail(Photo(photos[digest].path))
 
-        order = review_order(photos, checked, self._boxed(checked), self._looks, thumbnail)
+        order = review_order(photos, checked, self._boxed(checked), thumbnail)
         return order + list(checked)
 
     def examples(self, label: int) -> list[dict[str, Any]]:
@@ -167,17 +160,6 @@ class Session:
             records.append({"tags": tags, "drawn": TrueBoxes.from_rows(rows)})
             found.append(self.run.photos[digest].found.of_classes(tags))
         return aps_on_drawn(records, classes, found)
-
-
-def _mean_tokens(cfg: CfgNode, paths: dict[str, str]) -> dict[str, np.ndarray]:
-    """From the features that retraining needs too, which are usually in the cache."""
-    model = starting_model(cfg)
-    mapper, looks = build_mapper(cfg, [model], is_train=True), {}
-    assert model.frozen
-    for key, path in progress(paths.items(), "choosing photos", len(paths), delay=2):
-        features = model.frozen.of(mapper.all_views(Photo(path))).features
-        looks[key] = torch.from_numpy(features).float().mean(dim=(0, 1)).numpy()
-    return looks
 
 
 def _advice(classes: list[dict[str, Any]]) -> str:
