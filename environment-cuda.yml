@@ -18,6 +18,7 @@ dependencies:
   - openpyxl
   - scipy
   - tabulate
+  - av
   - onnx
   - onnxruntime
   - pip

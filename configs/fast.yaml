@@ -8,6 +8,7 @@ MODEL:
     NMS_THRESH_TEST: 0.5
 TEST:
   NESTED_FACTOR: 0.7
+  INT8: true
 SOLVER:
   BASE_LR: 0.003
   WEIGHT_DECAY: 0.3
@@ -28,7 +29,7 @@ WSOD:
         IMS_PER_BATCH: 16
         IMS_PER_PASS: 16
         EPOCHS: 3.0
-        STEP_LIMITS: [500, 10000]
+        STEP_LIMITS: [400, 10000]
     BOXES:  # with --boxes: the head that learns from the boxed photos alone
       SOLVER:
         STEP_LIMITS: [150, 2000]

@@ -26,6 +26,7 @@ _OWN_NAMES = (
     "stages",
     "results.json",
     "estimate.json",
+    "mistagged.csv",
     "drawings",
     "report.html",
 )

@@ -10,9 +10,10 @@ from detectron2.config import CfgNode
 
 from wsod2_d2.commands.datasets import bad_photos, read_dataset, read_options
 from wsod2_d2.commands.evaluate import score_on
+from wsod2_d2.commands.export import export_detector
 from wsod2_d2.commands.label import label_photos, read_for_labels
 from wsod2_d2.commands.paper_tables import run_table
-from wsod2_d2.commands.predict import Request, predict_photos
+from wsod2_d2.commands.predict import Request, predict_files
 from wsod2_d2.commands.proposals import propose
 from wsod2_d2.commands.review import open_session
 from wsod2_d2.commands.train import train_run
@@ -22,10 +23,10 @@ from wsod2_d2.data.cache import Cache, cache_root
 from wsod2_d2.data.catalog import check_names, datasets_root, held_out_split, load_dataset
 from wsod2_d2.data.download import download_voc
 from wsod2_d2.data.inspection import inspect_dataset
-from wsod2_d2.detector import Detector
+from wsod2_d2.detector import Detector, run_on_this_machine
 from wsod2_d2.engine.exits import as_command
 from wsod2_d2.engine.launch import Cluster, launch
-from wsod2_d2.errors import UserError, listed, printable
+from wsod2_d2.errors import listed, printable
 from wsod2_d2.proposals.from_tokens import TOKEN_METHODS
 from wsod2_d2.report.page import write_report
 from wsod2_d2.run_folder import Run
@@ -43,7 +44,12 @@ def run_command(args: Namespace) -> None:
 def _changes(args: Namespace) -> dict[str, Any]:
     """What the command line changes in the config."""
     flags = {f"WSOD.DATA.{key}": getattr(args, key.lower(), None) for key in data_keys()}
+    flags["TEST.TILES"] = getattr(args, "tiles", None)
     return {key: value for key, value in flags.items() if value} | pairs(args.keys)
+
+
+def _cluster(args: Namespace) -> Cluster:
+    return Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
 
 
 def _config(name: str, args: Namespace) -> CfgNode:
@@ -82,7 +88,7 @@ def train(args: Namespace) -> None:
         "WSOD.BOXES": args.boxes or cfg.WSOD.BOXES,
     }
     cfg = changed(cfg, data | {"OUTPUT_DIR": str(args.out)} | pairs(args.keys))
-    launch(partial(train_run, resume=args.resume), cfg, Cluster(args.num_gpus))
+    launch(partial(train_run, resume=args.resume), cfg, _cluster(args))
     print("To find objects in new photos:")
     _next("predict", args.out, "PHOTOS", "--out", "detections")
     print("To look at the boxes, correct a few, and get a better detector:")
@@ -133,14 +139,12 @@ def evaluate(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> None:
-    detector = Detector.load(args.run, _changes(args))
-    min_score = detector.min_score if args.min_score is None else args.min_score
-    request = Request(args.run, min_score, drawings=not args.no_drawings)
-    photos, objects, faults = predict_photos(detector, request, args.images, args.out, args.resume)
-    counts = f"{objects} objects at a score of {min_score} or more, in {photos} photos"
-    print(printable(f"{counts}: see {args.out}"))
-    if faults:
-        raise UserError(listed("These photos could not be used:", faults))
+    run = run_on_this_machine(args.run, _changes(args))
+    min_score = run.cfg.WSOD.MIN_SCORE if args.min_score is None else args.min_score
+    request = Request(
+        run, args.images, args.out, min_score, args.fps, not args.no_drawings, args.resume
+    )
+    launch(partial(predict_files, request), run.cfg, _cluster(args))
 
 
 def label(args: Namespace) -> None:
@@ -169,11 +173,8 @@ def report(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    from wsod2_d2.commands.export import export_networks  # ONNX is an extra
-
-    detector = Detector.load(args.run, {"MODEL.DEVICE": "cpu", "SOLVER.AMP.ENABLED": False})
-    for path in export_networks(detector, args.out):
-        print(path)
+    export_detector(args.run, args.out)
+    print(args.out)
 
 
 def paper_table(args: Namespace) -> None:

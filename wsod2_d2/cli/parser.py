@@ -18,6 +18,12 @@ def _score(text: str) -> float:
     return float(text)
 
 
+def _rate(text: str) -> float:
+    if not 0 <= float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("must be 0 or more")
+    return float(text)
+
+
 def _port(text: str) -> int:
     if not 0 <= int(text) < 2**16:
         raise argparse.ArgumentTypeError("must be from 0 to 65535")
@@ -41,6 +47,14 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--class-level", type=int, metavar="N", help="which nested folders are classes, from 1")
     add("--tags-only", action="store_true", help="read no true boxes")
     add("--skip-bad-photos", action="store_true", help="leave out photos that do not open")
+
+
+def _add_launch_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("several processes (or use torchrun)").add_argument
+    add("--num-gpus", type=int, default=1, metavar="N", help="processes on each machine")
+    add("--num-machines", type=int, default=1, metavar="N")
+    add("--machine-rank", type=int, default=0, metavar="N", help="this machine's number, from 0")
+    add("--dist-url", default="auto", metavar="tcp://FIRST_MACHINE:PORT")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -67,7 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--config", metavar="NAME|FILE", help="the recipe (default: fast)")
     train.add_argument("--val", metavar="DATA", help="to score on (default: DATA's test or val)")
     train.add_argument("--resume", action="store_true", help="go on with the run in RUN")
-    train.add_argument("--num-gpus", type=int, default=1, help="processes to train in")
+    _add_launch_options(train)
 
     review = command("review", "Correct a run's boxes in the browser, and retrain.", "run")
     review.add_argument("--port", type=_port, metavar="N", help="default: 8765, or any free one")
@@ -87,8 +101,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="for VOC's evaluation server's files (voc_2012_test: RUN/voc_2012_server)",
     )
 
-    predict = command("predict", "Find objects in photos.", "run", "images", "keys")
-    predict.add_argument("images", nargs="+", type=Path, metavar="IMAGE|FOLDER")
+    predict = command("predict", "Find objects in photos and videos.", "run", "images", "keys")
+    predict.add_argument("images", nargs="+", type=Path, metavar="IMAGE|FOLDER|VIDEO")
+    predict.add_argument(
+        "--fps", type=_rate, default=2.0, help="a video's frames a second (default: 2; 0: all)"
+    )
+    _add_launch_options(predict)
     predict.add_argument("--no-drawings", action="store_true", help="write the detections alone")
     predict.add_argument("--resume", action="store_true", help="add the photos that DIR lacks")
     label = command("label", "Write boxes for photos, as a data set.", "run", "data", "keys")
@@ -103,6 +121,13 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--min-score", type=_score, metavar="S", help="default: the recipe's own")
         own.add_argument("--out", type=Path, required=True, metavar="DIR")
 
+    for own in (predict, label, evaluate):
+        own.add_argument(
+            "--tiles",
+            choices=("auto", "always", "never"),
+            help="for large photos (default: auto, where there are signs of small objects)",
+        )
+
     proposals = command("proposals", "Make or import proposals, and score them.", "data", "keys")
     source = proposals.add_mutually_exclusive_group()
     methods = ("selective-search", "edge-boxes", "feature-regions", "patch-regions")
@@ -111,7 +136,7 @@ def build_parser() -> argparse.ArgumentParser:
     proposals.add_argument("--out", type=Path, metavar="FILE", help="for WSOD.PROPOSALS.FILE")
 
     command("report", "Write a run's report.html.", "run")
-    export = command("export", "Write the fast recipe's networks as ONNX.", "run")
+    export = command("export", "Write the fast recipe's detector as one ONNX file.", "run")
     export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
 
     table = command("table", "Run a paper's table over several seeds.", "name", "keys")

@@ -93,7 +93,7 @@ def _detections(run: Run, dataset: TaggedDataset) -> list[Detections]:
     cfg = changed(run.cfg, {"MODEL.DEVICE": available_device("cuda")})
     with tempfile.TemporaryDirectory() as folder:
         detect_in_dataset(
-            Detector.of_run(replace(run, cfg=cfg), cached=True), dataset, Path(folder)
+            Detector.of_run(replace(run, cfg=cfg), as_trained=True), dataset, Path(folder)
         )
         return list(stored_detections(Path(folder), dataset))
 

@@ -26,6 +26,7 @@ from wsod2_d2.data.inspection import inspect_dataset
 from wsod2_d2.engine.stages import Job, Stage, from_first_rank, run_stages
 from wsod2_d2.errors import UserError, printable
 from wsod2_d2.recipes.catalog import RECIPES, stages_of
+from wsod2_d2.recipes.choosing_scale import chooses_side, chosen_side
 from wsod2_d2.recipes.timing import Stopwatch, expected_time
 from wsod2_d2.recipes.training import starting_model
 from wsod2_d2.report.stage import report
@@ -59,6 +60,9 @@ def train_run(cfg: CfgNode, resume: bool = False) -> Run:
     if seed < 0:
         seed = stored.cfg.SEED if stored else comm.shared_random_seed()
     cfg = changed(cfg, {"MODEL.ROI_HEADS.NUM_CLASSES": len(classes), "SEED": int(seed)})
+    if chooses_side(cfg):
+        side = stored.cfg.INPUT.LONG_SIDE if stored else chosen_side(cfg, records)
+        cfg = changed(cfg, {"INPUT.LONG_SIDE": side})
     models = RECIPES[cfg.WSOD.RECIPE].models(cfg)
     run = Run(root, cfg, classes, models, data_digest(records), boxes_digest(records))
     job = Job(run, records, datasets)

@@ -15,6 +15,7 @@ _CHOICES: dict[str, Any] = {
     "SOLVER.OPTIMIZER": ("sgd", "adamw"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
     "SOLVER.AMP.DTYPE": ("auto", "bfloat16", "float16"),
+    "TEST.TILES": ("auto", "always", "never"),
     "WSOD.RECIPE": ("end-to-end", "zigzag", "retrain", "fast"),
     "WSOD.CACHE_FROZEN": ("none", "maps"),
     "WSOD.REGIONS.FEATURES": ("pooled", "tokens"),
@@ -103,7 +104,6 @@ def check_values(values: dict[str, Any]) -> None:
     need_frozen_tokens = {
         "The fast recipe": values["WSOD.RECIPE"] == "fast",
         f"WSOD.PROPOSALS.METHOD {method}": method in TOKEN_METHODS,
-        "WSOD.NETWORK.ONNX_RUNTIME": values["WSOD.NETWORK.ONNX_RUNTIME"],
     }
     for name, in_use in need_frozen_tokens.items():
         if in_use and not (values["INPUT.LONG_SIDE"] and values["WSOD.CACHE_FROZEN"] == "maps"):
@@ -132,8 +132,12 @@ def check_values(values: dict[str, Any]) -> None:
     for key, limit in _LIMITS.items():
         if not 0 <= values[key] <= limit:
             raise UserError(f"{key} is {values[key]:,}, and the limit is {limit:,}.")
-    if not 0 <= values["WSOD.FAST.DROPOUT"] < 1:
-        raise UserError("WSOD.FAST.DROPOUT must be 0 or more, and under 1.")
+    sides, longest = values["WSOD.FAST.SIDES"], _LIMITS["INPUT.LONG_SIDE"]
+    if not all(type(side) is int and 0 < side <= longest for side in sides):
+        raise UserError(f"WSOD.FAST.SIDES takes whole numbers from 1 to {longest:,}.")
+    for key in ("WSOD.FAST.DROPOUT", "WSOD.FAST.DRAFT_SHARE"):
+        if not 0 <= values[key] < 1:
+            raise UserError(f"{key} must be 0 or more, and under 1.")
     for key in _FRACTIONS:
         if not 0 <= values[key] <= 1:
             raise UserError(f"{key} must be from 0 to 1, not {values[key]}.")

@@ -30,6 +30,11 @@ def add_keys(cfg: CfgNode) -> None:
     cfg.TEST.VOTING.POWER = 1.0
     # Scales the score of a detection that is mostly inside or around a better one of its class.
     cfg.TEST.NESTED_FACTOR = 1.0
+    # Whether a large photo is also seen in tiles: "auto" (where there are signs of small
+    # objects), "always" or "never".
+    cfg.TEST.TILES = "auto"
+    # On a CPU, DINOv2 ViT-S sees new photos in int8, with fewer keys in half of its blocks.
+    cfg.TEST.INT8 = False
 
     wsod = cfg.WSOD = CfgNode()
     # The list of stages: "end-to-end" (WSDDN, OICR, WSOD²), "zigzag" (ZLDN), "fast", or "retrain"
@@ -71,8 +76,8 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.NETWORK.SMOOTHING = 0.0
     # Two ranks, to which VGG16's or AlexNet's fc6 and fc7 are factored by SVD. Empty: whole.
     wsod.NETWORK.FC_RANKS = ()
-    # On a CPU, run a frozen ViT in ONNX Runtime, and everything in float32.
-    wsod.NETWORK.ONNX_RUNTIME = False
+    # A frozen ViT that runs in float32 on a CPU does so in ONNX Runtime. Off: in torch.
+    wsod.NETWORK.ONNX_RUNTIME = True
 
     wsod.PROPOSALS = CfgNode()
     # "selective-search", "edge-boxes" or, from a frozen ViT's tokens, "feature-regions" (which
@@ -154,11 +159,17 @@ def add_keys(cfg: CfgNode) -> None:
 
     # The fast recipe.
     wsod.FAST = CfgNode()
+    # The usual INPUT.LONG_SIDE, and the one that a run takes in its place if some classes are small
+    # and the photos have the pixels. Any other INPUT.LONG_SIDE, or an empty list, is kept.
+    wsod.FAST.SIDES = (448, 784)
+    # Leave out of training the photos that look like another class than their tag.
+    wsod.FAST.SKIP_MISTAGGED = True
+    # A class takes the pretrained head's boxes, if its heat lies on objects that the head knows.
+    wsod.FAST.WHOLE_OBJECTS = True
     # The heat maps' priors: that the border is background, and that objects are no larger than
-    # they must be. Raise AREA_WEIGHT if boxes take in the surroundings; lower it if they cover only
-    # a part. Past 1,000 photos, the area prior is divided by the number of thousands.
+    # they must be. Past 4,000 photos, the area prior fades in proportion.
     wsod.FAST.BORDER_WEIGHT = 8.0
-    wsod.FAST.AREA_WEIGHT = 1.0
+    wsod.FAST.AREA_WEIGHT = 0.25
     # Rounds of spreading heat between patches that look alike.
     wsod.FAST.DIFFUSIONS = 2
     # Take the heat from a small network that learns the linear probe's diffused maps.
@@ -171,9 +182,11 @@ def add_keys(cfg: CfgNode) -> None:
     # edges follow the strongest feature contrast.
     wsod.FAST.EDGE_FACTOR = 1.6
     # Above 0, a component is split where its patches' instance embeddings lie this far apart, in
-    # standard deviations of one object's. Lower it if boxes take in groups; raise it if objects
-    # are cut up.
-    wsod.FAST.SPLIT_DISTANCE = 4.3
+    # standard deviations of one object's.
+    wsod.FAST.SPLIT_DISTANCE = 3.6
+    # Above 0, a draft detector trains for this share of the schedule, and then replaces the
+    # pseudo-boxes by its own. Not with drawn boxes, which are spread instead.
+    wsod.FAST.DRAFT_SHARE = 0.4
     # Dense regression, as in FCOS: each patch predicts its object's box. These boxes join the
     # proposals, and a detection's score rises with how many patches agree with it.
     wsod.FAST.VOTES = True

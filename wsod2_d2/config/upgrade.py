@@ -4,16 +4,20 @@ from typing import Any
 
 from detectron2.config import get_cfg
 
-RUN_FORMAT = 3  # docs/reference.md says what a run holds
+RUN_FORMAT = 4  # docs/reference.md says what a run holds
 
 # An older config may lack these keys, and then ran as if it had these values.
 _BEFORE_THEIR_KEYS = {
+    "WSOD.FAST.DRAFT_SHARE": 0.0,
     "WSOD.FAST.DROPOUT": 0.0,
     "WSOD.FAST.EDGE_FACTOR": 0.0,
     "WSOD.FAST.HEAD_WEIGHTS": "random",
+    "WSOD.FAST.SIDES": [],
     "WSOD.FAST.SIMILARITY": False,
+    "WSOD.FAST.SKIP_MISTAGGED": False,
     "WSOD.FAST.SPLIT_DISTANCE": 0.0,
     "WSOD.FAST.VOTES": False,
+    "WSOD.FAST.WHOLE_OBJECTS": False,
     "WSOD.REFINE.LR_FACTOR": 1.0,
 }
 _FORMAT_1_AUGMENTED_SIZES = [336, 448]  # the fast recipe's, whatever its INPUT.LONG_SIDE
@@ -23,7 +27,8 @@ def upgraded_config(values: dict[str, Any], run_format: int) -> dict[str, Any]:
     """`values` are those of a run's config.yaml, by dotted key."""
     if run_format >= RUN_FORMAT:
         return values
-    values = _BEFORE_THEIR_KEYS | values
+    # ONNX Runtime was off by default then, and gives the same features.
+    values = _BEFORE_THEIR_KEYS | values | {"WSOD.NETWORK.ONNX_RUNTIME": True}
     return _from_format_1(values) if run_format == 1 else values
 
 

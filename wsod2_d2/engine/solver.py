@@ -35,6 +35,16 @@ def with_schedule(cfg: CfgNode, records: int) -> CfgNode:
     )
 
 
+def with_share_of_schedule(cfg: CfgNode, share: float) -> CfgNode:
+    solver = cfg.SOLVER
+    if not solver.EPOCHS:
+        steps = [math.ceil(step * share) for step in solver.STEPS]
+        values: dict[str, Any] = {"SOLVER.MAX_ITER": math.ceil(solver.MAX_ITER * share)}
+        return changed(cfg, values | {"SOLVER.STEPS": sorted(set(steps))})
+    limits = [math.ceil(steps * share) for steps in solver.STEP_LIMITS]
+    return changed(cfg, {"SOLVER.EPOCHS": solver.EPOCHS * share, "SOLVER.STEP_LIMITS": limits})
+
+
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     """Fused, which Detectron2's is not: one pass over fc6's 100 million weights, and not five."""
     solver = cfg.SOLVER

@@ -10,7 +10,7 @@ from wsod2_d2.fast.splitting import instance_centres
 from wsod2_d2.mining.heat_maps import connected_components
 from wsod2_d2.ops.boxes import Size, best_first
 
-_SMOOTHING, _EDGE_CONTRAST = 300, 8  # λ and σ of the fast global smoother (Min et al., 2014)
+_SMOOTHING, _EDGE_CONTRAST = 100, 8  # λ and σ of the fast global smoother (Min et al., 2014)
 _FRAGMENT_SHARE = 0.5  # a piece under this share of its object's largest is dropped
 _PATCH_SHARE = 0.6  # a patch is in a mask when this much of it is
 # A patch belongs to each object by a Gaussian of this variance around the object's centre: twice
@@ -28,10 +28,9 @@ class Components(NamedTuple):
 
 
 def snap_to_edges(heats: np.ndarray, guide: np.ndarray) -> list[np.ndarray]:
-    """[T, H, W] maps -> maps of the RGB `guide`'s size that follow its edges, with peaks of 1."""
+    """[T, H, W] maps -> maps of the RGB `guide`'s size that follow its edges."""
     smoother = cv2.ximgproc.createFastGlobalSmootherFilter(guide, _SMOOTHING, _EDGE_CONTRAST)
-    smooth = [smoother.filter(cv2.resize(heat, guide.shape[1::-1])) for heat in heats]
-    return [heat / heat.max() if heat.max() > 0 else np.ones_like(heat) for heat in smooth]
+    return [smoother.filter(cv2.resize(heat, guide.shape[1::-1])) for heat in heats]
 
 
 def hot_components(hot: np.ndarray, grid: Size, min_share: float) -> Components:

@@ -134,8 +134,20 @@ class LightROIHeads(WeakROIHeads):
 
         The rows after the first R start from the dense head's boxes.
         """
-        maps, boxes = self.head.read(features.permute(1, 2, 0)[None]), boxes / self.stride
+        maps = self.head.read(features.permute(1, 2, 0)[None])
         dense = None if self.head.dense is None else self._predict_densely(maps)
+        scores, boxes = self._refine(maps, dense, boxes / self.stride)
+        return scores, boxes * self.stride
+
+    def without_proposals(self, features: Tensor) -> tuple[DensePredictions, Tensor, Tensor]:
+        """The dense head's predictions, and the scores and boxes that follow. In patches."""
+        maps = self.head.read(features.permute(1, 2, 0)[None])
+        dense = self._predict_densely(maps)
+        return dense, *self._refine(maps, dense, dense.proposals[:0])
+
+    def _refine(
+        self, maps: HeadMaps, dense: DensePredictions | None, boxes: Tensor
+    ) -> tuple[Tensor, Tensor]:
         if dense:
             boxes = torch.cat([boxes, dense.proposals])
         passes = []
@@ -146,7 +158,7 @@ class LightROIHeads(WeakROIHeads):
         scores = passes[0] * passes[1]
         if dense:
             scores = scores * agreement(boxes, dense.boxes, dense.scores)
-        return scores, boxes * self.stride
+        return scores, boxes
 
     def _predict_densely(self, maps: HeadMaps) -> DensePredictions:
         height, width = maps.size
@@ -164,12 +176,17 @@ def _clipped(boxes: Tensor, maps: HeadMaps) -> Tensor:
     return torch.stack([boxes[:, i].clamp(min=0).clamp(max=limits[i]) for i in range(4)], 1)
 
 
+def votes_for(boxes: Tensor, dense_boxes: Tensor) -> Tensor:
+    """[R, P], up to 1: how nearly each patch predicts each box."""
+    return tensor_iou(boxes[:, None], dense_boxes) ** _AGREEMENT_SHARPNESS
+
+
 def agreement(boxes: Tensor, dense_boxes: Tensor, dense_scores: Tensor) -> Tensor:
     """[R, C], up to 1: how many patches predict each box and class, for the box's area.
 
     A box on a part or on a group can look right to the box head, but few patches predict it.
     """
     with torch.autocast(boxes.device.type, enabled=False):
-        support = tensor_iou(boxes[:, None], dense_boxes) ** _AGREEMENT_SHARPNESS @ dense_scores
+        support = votes_for(boxes, dense_boxes) @ dense_scores
     share = support / (areas(boxes)[:, None] + _EXTRA_AREA)
     return (share + _AGREEMENT_FLOOR).clamp(max=1) ** _AGREEMENT_POWER

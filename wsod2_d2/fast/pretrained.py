@@ -11,11 +11,10 @@ from detectron2.config import CfgNode
 from torch import Tensor
 
 from wsod2_d2.fast.network import LightHead
-from wsod2_d2.modeling.networks import UNSET
-from wsod2_d2.modeling.weights import load_whole, read_weights
+from wsod2_d2.modeling.networks import DINOV2_SMALL, UNSET
+from wsod2_d2.modeling.weights import State, load_whole, read_weights
 
 PACKAGED_HEAD = Path(__file__).with_name("pretrained_head.safetensors")
-_ITS_BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
 _PREFIX = "roi_heads.head."
 _SHARED_ROWS = 5  # the last of a predictor: the background's, and four for the box
 
@@ -27,7 +26,7 @@ def starting_weights(cfg: CfgNode) -> Path | None:
         return None
     if options.HEAD_WEIGHTS != "pretrained":
         return Path(options.HEAD_WEIGHTS).expanduser()
-    same_tokens = network.NAME == _ITS_BACKBONE and network.WEIGHTS != "random"
+    same_tokens = network.NAME == DINOV2_SMALL and network.WEIGHTS != "random"
     return PACKAGED_HEAD if same_tokens and options.SIMILARITY else None
 
 
@@ -35,11 +34,24 @@ def load_starting_weights(head: LightHead, cfg: CfgNode) -> None:
     """Keeps all but the classes' rows. Each new class starts at the mean of the old ones."""
     if (path := starting_weights(cfg)) is None:
         return
-    state = {key.removeprefix(_PREFIX): value for key, value in read_weights(path).items()}
-    state = {key: state[key] for key in head.state_dict() if key in state}
+    state = _state_for(head, path)
     for key in (key for key in state if "predictors" in key):
         state[key] = _for_classes(state[key], cfg.MODEL.ROI_HEADS.NUM_CLASSES)
     load_whole(head, state, path)
+
+
+def load_with_classes(head: LightHead, path: Path) -> None:
+    """Into a head that has `classes_of(path)` classes."""
+    load_whole(head, _state_for(head, path), path)
+
+
+def classes_of(path: Path) -> int:
+    return len(read_weights(path)[f"{_PREFIX}predictors.bias"]) - _SHARED_ROWS
+
+
+def _state_for(head: LightHead, path: Path) -> State:
+    state = {key.removeprefix(_PREFIX): value for key, value in read_weights(path).items()}
+    return {key: state[key] for key in head.state_dict() if key in state}
 
 
 def _for_classes(rows: Tensor, classes: int) -> Tensor:

@@ -1,14 +1,17 @@
 """Loaders whose output does not depend on the number of workers or ranks, or on resuming."""
 
+import itertools
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
+from wsod2_d2.data.images import Photo
 from wsod2_d2.data.records import Record
 from wsod2_d2.errors import UserError
 from wsod2_d2.loading.samplers import EpochSampler
@@ -70,3 +73,25 @@ def training_batches(
 def samples_in_order(records: Sequence[Record], mapper: Mapper, workers: int) -> Iterator[Sample]:
     batches = [[(index, 0)] for index in range(len(records))]
     return (sample for (sample,) in _load(_Mapped(records, mapper), batches, workers))
+
+
+def decoded_batches(
+    photos: Iterable[Photo], mapper: Callable[[Photo], Sample], size: int
+) -> Iterator[list[tuple[Photo, Sample | UserError]]]:
+    """Threads decode each batch while the one before is in use. Batches of one wait their turn."""
+
+    def decode(photo: Photo) -> tuple[Photo, Sample | UserError]:
+        try:
+            return photo, mapper(photo)
+        except UserError as error:
+            return photo, error
+
+    if size == 1:
+        yield from ([decode(photo)] for photo in photos)
+        return
+    left = iter(photos)
+    with ThreadPoolExecutor(size) as pool:
+        coming = pool.map(decode, itertools.islice(left, size))
+        while batch := list(coming):
+            coming = pool.map(decode, itertools.islice(left, size))
+            yield batch

@@ -18,7 +18,7 @@ from wsod2_d2.objectness.evidence import Evidence
 from wsod2_d2.ops.boxes import Size, View
 from wsod2_d2.structures import FrozenView, Sample, Tags, as_proposals
 
-_SMALLEST_SIDE = 32  # leaves a feature map of two cells, however thin the photo
+SMALLEST_SIDE = 32  # leaves a feature map of two cells, however thin the photo
 # Test-time augmentation sees a photo at these multiples of INPUT.LONG_SIDE, unless given MIN_SIZES.
 _AUGMENTED_SIDES = (1, 4 / 3)
 
@@ -107,7 +107,7 @@ class WeakDatasetMapper:
         for short_side, long_side in self.scales:
             factor = min(short_side / min(size), long_side / max(size))
             cells = scaled(size, factor / self.size_multiple)
-            least = math.ceil(_SMALLEST_SIDE / self.size_multiple)
+            least = math.ceil(SMALLEST_SIDE / self.size_multiple)
             height, width = (max(side, least) * self.size_multiple for side in cells)
             views.append(View(size, (height, width)))
             if self.flip:

@@ -1,4 +1,4 @@
-"""Running a backbone on one image."""
+"""Running a backbone on uint8 images."""
 
 from collections.abc import Sequence
 
@@ -31,14 +31,15 @@ class Encoder:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision is not None)
 
-    def normalised(self, image: Tensor) -> Tensor:
-        """A batch of one."""
-        image, mean, std = (
-            x.to(self.device, non_blocking=True) for x in (image, self.pixel_mean, self.pixel_std)
+    def normalised(self, images: Tensor) -> Tensor:
+        images, mean, std = (
+            x.to(self.device, non_blocking=True) for x in (images, self.pixel_mean, self.pixel_std)
         )
-        return ((image - mean) / std)[None]
+        return (images - mean) / std
+
+    def of_batch(self, images: Tensor) -> Tensor:
+        with self.autocast():
+            return self.backbone(self.normalised(images))[self.feature]
 
     def __call__(self, image: Tensor) -> Tensor:
-        pixels = self.normalised(image)
-        with self.autocast():
-            return self.backbone(pixels)[self.feature][0]
+        return self.of_batch(image[None])[0]

@@ -2,50 +2,57 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.encoder import Encoder
-from wsod2_d2.modeling.onnx_graphs import in_onnx_runtime, require_onnx
+from wsod2_d2.modeling.int8 import in_int8
+from wsod2_d2.modeling.onnx_graphs import in_onnx_runtime
 from wsod2_d2.ops.boxes import rescale
 from wsod2_d2.proposals.feature_regions import make_guide
 from wsod2_d2.proposals.from_tokens import TokenMethod
 from wsod2_d2.structures import FrozenView, Sample
 
 
+@dataclass(frozen=True)
 class FrozenFeatures:
-    def __init__(
-        self,
-        encoder: Encoder,
-        *,
-        keeps_guide: bool = False,
-        proposals: TokenMethod | None = None,
-        proposal_count: int = 0,
-        onnx_runtime: bool = False,
-    ) -> None:
-        """`proposals` need the guide."""
-        if any(parameter.requires_grad for parameter in encoder.backbone.parameters()):
+    encoder: Encoder
+    keeps_guide: bool = False
+    proposals: TokenMethod | None = None  # these need the guide
+    proposal_count: int = 0
+    onnx_runtime: bool = False
+    int8: bool = False  # in ONNX Runtime
+
+    def __post_init__(self) -> None:
+        if any(parameter.requires_grad for parameter in self.encoder.backbone.parameters()):
             raise UserError(
                 "WSOD.CACHE_FROZEN needs every convolution frozen: raise MODEL.BACKBONE.FREEZE_AT."
             )
-        if onnx_runtime:
-            require_onnx("onnx", "onnxruntime")
-        self.encoder, self.onnx_runtime = encoder, onnx_runtime
-        self.keeps_guide = keeps_guide
-        self.proposals, self.proposal_count = proposals, proposal_count
-        self._session: Callable[[Tensor], Tensor] | None = None  # made once the weights are loaded
 
     def of(self, sample: Sample) -> FrozenView:
         """What the loader found in the cache; or else it is made, and stored for the next time."""
-        if "frozen" in sample:
-            return sample["frozen"]
-        frozen = self._make(sample)
-        if "cache_entry" in sample:
-            sample["cache_entry"].write(frozen.arrays())
-        return frozen
+        return self.of_each([sample])[0]
+
+    @torch.no_grad()
+    def of_each(self, samples: Sequence[Sample]) -> list[FrozenView]:
+        """Views of one size go through the backbone together, so nothing is padded."""
+        views = {index: x["frozen"] for index, x in enumerate(samples) if "frozen" in x}
+        by_size = defaultdict(list)
+        for index, sample in enumerate(samples):
+            if index not in views:
+                by_size[sample["view"].size].append(index)
+        for indices in by_size.values():
+            maps = self._feature_maps(torch.stack([samples[index]["image"] for index in indices]))
+            for index, features in zip(indices, maps.permute(0, 2, 3, 1).half().cpu(), strict=True):
+                views[index] = self._view(samples[index], features)
+                if entry := samples[index].get("cache_entry"):
+                    entry.write(views[index].arrays())
+        return [views[index] for index in range(len(samples))]
 
     @functools.cached_property
     def digest(self) -> str:
@@ -54,16 +61,14 @@ class FrozenFeatures:
         layers = nn.ModuleList([encoder.backbone])
         inputs = encoder.precision, encoder.pixel_mean.tolist(), encoder.pixel_std.tolist()
         proposals = (self.proposal_count, self.proposals.version) if self.proposals else 0
-        extras = self.keeps_guide, proposals
-        digest = hashlib.sha256(repr((layers, inputs, extras, encoder.device.type)).encode())
+        extras, engine = (self.keeps_guide, proposals), "int8" if self.int8 else encoder.device.type
+        digest = hashlib.sha256(repr((layers, inputs, extras, engine)).encode())
         for tensor in layers.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
         return digest.hexdigest()
 
-    @torch.no_grad()
-    def _make(self, sample: Sample) -> FrozenView:
-        image, view = sample["image"], sample["view"]
-        features = self._feature_map(image).permute(1, 2, 0).half().cpu().contiguous().numpy()
+    def _view(self, sample: Sample, tokens: Tensor) -> FrozenView:
+        image, view, features = sample["image"], sample["view"], tokens.contiguous().numpy()
         if not self.keeps_guide:
             return FrozenView(features)
         grid = features.shape[:2]
@@ -73,9 +78,14 @@ class FrozenFeatures:
         boxes, scores = self.proposals.propose(features, guide, self.proposal_count)
         return FrozenView(features, guide, view.undo(rescale(boxes, grid, view.size)), scores)
 
-    def _feature_map(self, image: Tensor) -> Tensor:
-        if not self.onnx_runtime:
-            return self.encoder(image)
-        pixels = self.encoder.normalised(image)
-        self._session = self._session or in_onnx_runtime(self.encoder.backbone, pixels)
-        return self._session(pixels)[0]
+    def _feature_maps(self, images: Tensor) -> Tensor:
+        if not self.onnx_runtime and not self.int8:
+            return self.encoder.of_batch(images)
+        return torch.cat([self._session(one[None]) for one in self.encoder.normalised(images)])
+
+    @functools.cached_property
+    def _session(self) -> Callable[[Tensor], Tensor]:
+        """Made on first use, when the weights have been loaded."""
+        backbone = self.encoder.backbone
+        with torch.autocast("cpu", enabled=False):
+            return in_onnx_runtime(in_int8(backbone) if self.int8 else backbone)

@@ -9,18 +9,26 @@ import torch
 from detectron2.config import CfgNode
 
 from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.networks import DINOV2_SMALL
 
 # Checked here, since pip would meet a requirement by replacing the torch under Detectron2.
 _OLDEST_TORCH = "2.6"
 
 
 def uses_onnx_runtime(cfg: CfgNode) -> bool:
-    return cfg.WSOD.NETWORK.ONNX_RUNTIME and cfg.MODEL.DEVICE == "cpu"
+    """For a frozen ViT in float32 on a CPU, where it is faster than torch."""
+    in_float32 = cfg.MODEL.DEVICE == "cpu" and mixed_precision(cfg) is None
+    return cfg.WSOD.NETWORK.ONNX_RUNTIME and in_float32 and "vit" in cfg.WSOD.NETWORK.NAME
+
+
+def uses_int8(cfg: CfgNode) -> bool:
+    """Only for the network on which its cost in accuracy has been measured."""
+    return cfg.TEST.INT8 and cfg.MODEL.DEVICE == "cpu" and cfg.WSOD.NETWORK.NAME == DINOV2_SMALL
 
 
 def mixed_precision(cfg: CfgNode) -> torch.dtype | None:
     """The low precision that the config asks for on its device, or None for plain float32."""
-    if not cfg.SOLVER.AMP.ENABLED or uses_onnx_runtime(cfg):
+    if not cfg.SOLVER.AMP.ENABLED:
         return None
     if cfg.SOLVER.AMP.DTYPE != "auto":
         return getattr(torch, cfg.SOLVER.AMP.DTYPE)

@@ -15,7 +15,8 @@ from wsod2_d2.modeling.encoder import Encoder
 from wsod2_d2.modeling.frozen import FrozenFeatures
 from wsod2_d2.modeling.hardware import mixed_precision, uses_onnx_runtime
 from wsod2_d2.modeling.roi_heads import WeakROIHeads
-from wsod2_d2.ops.boxes import View, clip
+from wsod2_d2.modeling.selection import Selection
+from wsod2_d2.ops.boxes import Size, View, clip
 from wsod2_d2.proposals.from_tokens import TOKEN_METHODS
 from wsod2_d2.structures import Detections, Sample, Scored, as_proposals
 
@@ -149,8 +150,20 @@ def _score_views(model: WeakRCNN, samples: list[Sample]) -> Scored:
     return mean_scored(scored)
 
 
-def detect(models: Sequence[WeakRCNN], sample: Sample) -> Detections:
+def with_features(models: Sequence[WeakRCNN], samples: list[Sample]) -> list[Sample]:
+    """Copies in which a frozen backbone that the models share has run, on all of them at once."""
+    frozen = shared_frozen(models)
+    if frozen is None or any("views" in sample for sample in samples):
+        return samples
+    return [x | {"frozen": view} for x, view in zip(samples, frozen.of_each(samples), strict=True)]
+
+
+def selected(selection: Selection, by_model: Sequence[Scored], size: Size) -> Detections:
     """From the mean of the models. The `top_boxes`, for CorLoc, are the last model's."""
-    scored, selection = score_views(models, sample), models[-1].roi_heads.selection
-    found = selection(mean_scored(scored), sample["view"].original)
-    return replace(found, top_boxes=selection.top_boxes(scored[-1]))
+    found = selection(mean_scored(by_model), size)
+    return replace(found, top_boxes=selection.top_boxes(by_model[-1]))
+
+
+def detect(models: Sequence[WeakRCNN], sample: Sample) -> Detections:
+    selection = models[-1].roi_heads.selection
+    return selected(selection, score_views(models, sample), sample["view"].original)

@@ -16,6 +16,7 @@ from wsod2_d2.modeling.weights import State, hub_file, load_whole, read_weights
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # For a model whose stored weights are about to be loaded.
 UNSET = "unset"
+DINOV2_SMALL = "vit_small_patch14_reg4_dinov2.lvd142m"
 
 
 @dataclass

@@ -1,54 +1,45 @@
 """Networks as ONNX graphs, for export and for ONNX Runtime."""
 
-import importlib.util
 import io
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from wsod2_d2.errors import UserError
-
-_AXES = {
-    "image": {2: "height", 3: "width"},
-    "tokens": {2: "rows", 3: "columns"},
-    "proposals": {0: "count"},
-    "scores": {0: "candidates"},
-    "boxes": {0: "candidates"},
-}
-
-
-def require_onnx(*packages: str) -> None:
-    if not all(map(importlib.util.find_spec, packages)):
-        raise UserError(f"This needs ONNX: pip install {' '.join(packages)}")
+Axes = dict[int, str]  # those of any size, with their names
+_OPSET = 18  # the first whose Resize can antialias
 
 
 @torch.no_grad()
-def to_onnx(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
+def to_onnx(network: nn.Module, example: Tensor, image: Axes, outputs: dict[str, Axes]) -> bytes:
+    """A graph with one input, `image`."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             network,
-            tuple(inputs.values()),
+            (example,),
             buffer,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=outputs,
-            dynamic_axes={name: _AXES[name] for name in [*inputs, *outputs]},
-            opset_version=17,
+            input_names=["image"],
+            output_names=list(outputs),
+            dynamic_axes={"image": image, **outputs},
+            opset_version=_OPSET,
             dynamo=False,
         )
     return buffer.getvalue()
 
 
-def in_onnx_runtime(backbone: nn.Module, example: Tensor) -> Callable[[Tensor], Tensor]:
-    """A frozen float32 backbone with one output, as a function of images of any size."""
+def in_onnx_runtime(backbone: Any) -> Callable[[Tensor], Tensor]:
+    """A frozen float32 backbone with one output, as a function of an image of any size."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # Its idle threads would otherwise take the cores that torch's need.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    graph = to_onnx(backbone, {"image": example}, ["tokens"])
+    (shape,) = backbone.output_shape().values()
+    example = torch.zeros(1, 3, 4 * shape.stride, 6 * shape.stride)
+    graph = to_onnx(backbone, example, {2: "height", 3: "width"}, {"tokens": {2: "y", 3: "x"}})
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     return lambda image: torch.from_numpy(session.run(None, {"image": image.numpy()})[0])

@@ -6,12 +6,12 @@ import numpy as np
 from detectron2.config import CfgNode
 from numba import njit
 
-from wsod2_d2.ops.boxes import Size, areas, best_first, clip, iou, nms, pairwise_iou
+from wsod2_d2.ops.boxes import Size, best_first, clip, iou, nms, shares_inside
 from wsod2_d2.structures import Detections, Scored
 
 # Sorting is most of the cost, and this many candidates a detection nearly always fill the limit.
-_CANDIDATES_A_DETECTION = 30
-_NESTED_SHARE = 0.7  # of the smaller box's area
+CANDIDATES_A_DETECTION = 30
+NESTED_SHARE = 0.7  # of the smaller box's area
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Selection:
     def __call__(self, scored: Scored, size: Size) -> Detections:
         candidates = np.flatnonzero(scored.scores.ravel() > self.min_score)
         scores = scored.scores.ravel()[candidates]
-        for most in (self.limit * _CANDIDATES_A_DETECTION, len(scores)):
+        for most in (self.limit * CANDIDATES_A_DETECTION, len(scores)):
             floor = np.partition(scores, -most)[-most] if most < len(scores) else -np.inf
             best = np.flatnonzero(scores >= floor)
             best = best[best_first(scores[best])]
@@ -76,11 +76,8 @@ class Selection:
 
 def nested(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Whether each box and an earlier one of its class lie mostly one inside the other."""
-    ious, sizes = pairwise_iou(boxes, boxes), areas(boxes)
-    shared = ious / (1 + ious) * np.add.outer(sizes, sizes)
-    pairs = (shared > _NESTED_SHARE * np.minimum.outer(sizes, sizes)) & np.equal.outer(
-        classes, classes
-    )
+    inside = shares_inside(boxes, boxes) > NESTED_SHARE
+    pairs = (inside | inside.T) & np.equal.outer(classes, classes)
     return np.tril(pairs, -1).any(axis=1)
 
 

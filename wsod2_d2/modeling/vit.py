@@ -30,10 +30,6 @@ class PatchTokens(nn.Module):
         self.register_buffer("positions", positions.reshape(*vit.patch_embed.grid_size, -1).clone())
 
     def forward(self, images: Tensor) -> Tensor:
-        # On a CPU, the fused kernel gains nothing from bfloat16, and plain products do.
-        fused = images.device.type != "cpu" or not torch.is_autocast_enabled("cpu")
-        for block in self.blocks:
-            block.attn.fused_attn = fused
         patches = self.embed(images).permute(0, 2, 3, 1)
         count, height, width, channels = patches.shape
         with torch.autocast(images.device.type, enabled=False):
@@ -41,12 +37,19 @@ class PatchTokens(nn.Module):
             columns = _resampler(width, self.positions.shape[1], images.device)
             positions = columns @ (rows @ self.positions.flatten(1)).reshape(height, -1, channels)
         tokens = (patches + positions).flatten(1, 2)
-        tokens = self.norm(
-            self.blocks(torch.cat([self.prefix.expand(count, -1, -1), tokens], dim=1))
-        )
+        tokens = torch.cat([self.prefix.expand(count, -1, -1), tokens], dim=1)
+        tokens = self.norm(self.mixed(tokens, height, width))
         return (
             tokens[:, self.prefix.shape[1] :].reshape(count, height, width, -1).permute(0, 3, 1, 2)
         )
+
+    def mixed(self, tokens: Tensor, height: int, width: int) -> Tensor:
+        """The transformer's blocks, on [N, T, D]: the prefix, then a grid of this size."""
+        # On a CPU, the fused kernel gains nothing from bfloat16, and plain products do.
+        fused = tokens.device.type != "cpu" or not torch.is_autocast_enabled("cpu")
+        for block in self.blocks:
+            block.attn.fused_attn = fused
+        return self.blocks(tokens)
 
 
 class TokenSmoothing(nn.Module):

@@ -8,12 +8,16 @@ from wsod2_d2.ops.boxes import areas
 _TINY = 1e-6
 
 
-def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+def shared_areas(a: Tensor, b: Tensor) -> Tensor:
     width, height = (
         (torch.minimum(a[..., i + 2], b[..., i + 2]) - torch.maximum(a[..., i], b[..., i])).relu()
         for i in range(2)
     )
-    shared = width * height
+    return width * height
+
+
+def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    shared = shared_areas(a, b)
     return shared, areas(a) + areas(b) - shared + _TINY
 
 

@@ -70,6 +70,12 @@ def areas(boxes: Array) -> Array:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def shares_inside(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """[N, 4] and [M, 4] -> [N, M]: the share of each inner box's area that is in each outer one."""
+    ious, sizes = pairwise_iou(inner, outer), areas(inner)
+    return ious / (1 + ious) * np.add.outer(sizes, areas(outer)) / sizes[:, None].clip(min=1e-12)
+
+
 def whole_frame(size: Size) -> np.ndarray:
     return np.array([0, 0, size[1], size[0]], np.float32)
 

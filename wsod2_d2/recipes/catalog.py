@@ -39,7 +39,7 @@ def _retrain(job: Job, stopwatch: Stopwatch) -> list[Stage]:
         raise UserError("Name the finished run to retrain from: WSOD.TEACHER path/to/run")
 
     def mine_with_teacher(folder: Path) -> None:
-        teacher = Detector.of_run(open_teacher(cfg, run.classes), cached=True)
+        teacher = Detector.of_run(open_teacher(cfg, run.classes), as_trained=True)
         rule = ConfidentDetections(cfg.WSOD.LABEL_SCORE_SHARE)
         mine(teacher, job.records, run.classes, rule, folder)
 
@@ -63,7 +63,11 @@ def stages_of(job: Job, stopwatch: Stopwatch) -> list[Stage]:
         _try_out(cfg, run.classes, stopwatch)
 
     def evaluate_detector(folder: Path) -> None:
-        evaluate(run, Detector.of_run(run, cached=True), job.tests, folder)
+        for dataset in job.tests:
+            detector = Detector.of_run(
+                run, cached=True, as_trained=dataset.name in cfg.DATASETS.TRAIN
+            )
+            evaluate(run, detector, [dataset], folder)
 
     passes = len(run.models) * sum(len(test.records) for test in job.tests)
     return [

@@ -67,7 +67,7 @@ def _held_out_detections(
 ) -> list[Detections]:
     """The tags stand in for what the real detector learns of the classes from all the photos."""
     model = trained_model(cfg, list(map(with_drawn, trained_on)), folder)
-    detector = Detector(cfg, [model], classes, cached=True)
+    detector = Detector(cfg, [model], classes, as_trained=True)
 
     def work(record: Record, sample: Sample) -> Arrays:
         scored = given_tags(detector.score(sample), record["tags"])

@@ -6,65 +6,80 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wsod2_d2.config.loading import changed, stage_config
-from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.drawn_boxes import boxed_tags
 from wsod2_d2.data.files import write_json
-from wsod2_d2.data.records import Record
-from wsod2_d2.engine.stages import Job, Stage, from_first_rank, map_photos
-from wsod2_d2.fast.pseudo_boxes import HeatMapCutter, PhotoHeat
-from wsod2_d2.loading.loaders import samples_in_order
-from wsod2_d2.loading.mapper import build_mapper
+from wsod2_d2.engine.solver import with_share_of_schedule
+from wsod2_d2.engine.stages import Job, Stage, from_first_rank, map_photos, stored_results
+from wsod2_d2.mining.pseudo_boxes import with_mined
 from wsod2_d2.models import load_model
-from wsod2_d2.ops.sampling import at_most
-from wsod2_d2.progress import progress
+from wsod2_d2.recipes.checking_tags import tag_checking_stages, well_tagged
 from wsod2_d2.recipes.few_boxes import FewBoxes
+from wsod2_d2.recipes.heat_mining import HeatMiner, heat_config
+from wsod2_d2.recipes.mining import spread
 from wsod2_d2.recipes.timing import Stopwatch
-from wsod2_d2.recipes.training import pseudo_box_training_stage, tag_training_stage
-from wsod2_d2.structures import Sample
-
-_PRIOR_PHOTOS = 1000  # past this many, tags say more and the area prior fades
-_SURVEYED_PHOTOS = 2500  # are enough to set the thresholds and the splitting
+from wsod2_d2.recipes.training import train
 
 
 def fast_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
+    checking = tag_checking_stages(job)
     if not any(map(boxed_tags, job.records)):
-        return [*_heat_stages(job, stopwatch), pseudo_box_training_stage(job, stopwatch)]
+        return [*checking, *_heat_stages(job, stopwatch), *_detector_stages(job, stopwatch)]
     few_boxes = FewBoxes(job)
     heat = _heat_stages(job, stopwatch) if few_boxes.needs_heat else []
-    return [*heat, *few_boxes.stages(stopwatch)]
+    return [*checking, *heat, *few_boxes.stages(stopwatch)]
 
 
 def _heat_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
-    heat_cfg = stage_config(job.run.cfg, "HEAT")
-    area_weight = heat_cfg.WSOD.FAST.AREA_WEIGHT * min(_PRIOR_PHOTOS / len(job.records), 1)
-    heat_cfg = changed(heat_cfg, {"WSOD.FAST.AREA_WEIGHT": area_weight, "TEST.AUG.ENABLED": False})
-    passes = len(job.records) + min(len(job.records), _SURVEYED_PHOTOS)
+    photos = len(job.records)
+    cfg = heat_config(job.run.cfg, photos)
+
+    def learn(folder: Path) -> None:
+        train(cfg, well_tagged(job, job.records), folder, job.run.weights("heat"))
+
+    # Mining takes about as long as detecting twice.
     return [
-        tag_training_stage("heat", heat_cfg, job, stopwatch),
+        Stage("heat", learn, partial(stopwatch.training, cfg, photos)),
         Stage(
-            "mine", partial(_mine, job, heat_cfg), partial(stopwatch.detecting, heat_cfg, passes)
+            "mine", partial(_mine, job, cfg), partial(stopwatch.detecting, job.run.cfg, 2 * photos)
         ),
     ]
 
 
-def _mine(job: Job, heat_cfg: CfgNode, folder: Path) -> None:
-    run, workers = job.run, job.run.cfg.DATALOADER.NUM_WORKERS
-    model = load_model(heat_cfg, run.weights("heat")).for_inference()
-    mapper = build_mapper(heat_cfg, [model], is_train=False)
-
-    def survey() -> HeatMapCutter:
-        records = at_most(job.records, _SURVEYED_PHOTOS)
-        samples = progress(samples_in_order(records, mapper, workers), "survey", len(records))
-        photos = (PhotoHeat.of(model, r["tags"], s) for r, s in zip(records, samples, strict=True))
-        channels = model.backbone.output_shape()[model.roi_heads.in_feature].channels
-        return HeatMapCutter.fitted(photos, run.cfg.WSOD.FAST, len(run.classes), channels)
-
-    def pseudo_boxes(record: Record, sample: Sample) -> Arrays:
-        return cutter(PhotoHeat.of(model, record["tags"], sample))
-
-    cutter = from_first_rank(survey)
+def _mine(job: Job, cfg: CfgNode, folder: Path) -> None:
+    miner = HeatMiner(cfg, load_model(cfg, job.run.weights("heat")))
+    map_photos(folder / "locate", job.records, miner.mapper, miner.locate, workers=miner.workers)
+    pairs = zip(job.records, stored_results(folder / "locate"), strict=True)
+    records = [record | {"located": located} for record, located in pairs]
+    cutter = from_first_rank(lambda: miner.fit(well_tagged(job, records)))
     if comm.is_main_process():
-        thresholds = zip(run.classes, cutter.thresholds.tolist(), strict=True)
-        write_json(folder / "thresholds.json", dict(thresholds))
-    map_photos(folder, job.records, mapper, pseudo_boxes, workers=workers)
+        rows = zip(
+            job.run.classes, cutter.thresholds.tolist(), cutter.trusted.tolist(), strict=True
+        )
+        chosen = {name: {"threshold": level, "whole_objects": whole} for name, level, whole in rows}
+        write_json(folder / "classes.json", chosen)
+    map_photos(folder, records, miner.mapper, partial(miner.cut, cutter), workers=miner.workers)
+
+
+def _detector_stages(job: Job, stopwatch: Stopwatch) -> list[Stage]:
+    """A draft learns the mined boxes. It then goes on with its own, which are better."""
+    run, photos = job.run, len(job.records)
+    share = run.cfg.WSOD.FAST.DRAFT_SHARE
+
+    def training(name: str, share: float, boxes_from: str, start: Path | None = None) -> Stage:
+        cfg = with_share_of_schedule(run.cfg, share)
+
+        def work(folder: Path) -> None:
+            records = map(with_mined, job.records, stored_results(run.stage(boxes_from)))
+            train(cfg, well_tagged(job, records), folder, run.weights(name), start)
+
+        return Stage(name, work, partial(stopwatch.training, cfg, photos, on_pseudo_boxes=True))
+
+    if not share:
+        return [training("train", 1, "mine")]
+    draft = run.weights("draft")
+    relabel = partial(spread, run.cfg, draft, run.classes, job.records)
+    return [
+        training("draft", share, "mine"),
+        Stage("relabel", relabel, partial(stopwatch.detecting, run.cfg, photos)),
+        training("train", 1 - share, "relabel", draft),
+    ]

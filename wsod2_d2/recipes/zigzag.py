@@ -130,9 +130,9 @@ class Zigzag:
 
     def _wsddn(self) -> Detector:
         if self.cfg.WSOD.TEACHER:
-            return Detector.of_run(open_teacher(self.cfg, self.run.classes), cached=True)
+            return Detector.of_run(open_teacher(self.cfg, self.run.classes), as_trained=True)
         return self._detector(self.wsddn_cfg, "wsddn")
 
     def _detector(self, cfg: CfgNode, stage: str) -> Detector:
         model = load_model(cfg, self.run.weights(stage))
-        return Detector(cfg, [model], self.run.classes, cached=True)
+        return Detector(cfg, [model], self.run.classes, as_trained=True)

@@ -59,7 +59,7 @@ def report(job: Job, folder: Path) -> None:
     pairs = sampled + _best_and_worst(job)
     rule = partial(mine_by_heat, threshold=run.cfg.WSOD.ZLDN.HEAT_THRESHOLD)
     records = [record for record, _ in pairs]
-    mine(Detector.of_run(run, cached=True), records, run.classes, rule, folder)
+    mine(Detector.of_run(run, as_trained=True), records, run.classes, rule, folder)
     if not comm.is_main_process():
         return
     cases = [

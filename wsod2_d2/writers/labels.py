@@ -57,7 +57,7 @@ def write_labels(
     if len(set(splits)) == 1:
         splits = [layout.lone_split] * len(splits)
     # YOLO's labels lie beside classes.txt.
-    names = distinct_names([record["file_name"] for record in records], taken=["classes"])
+    names = list(distinct_names([record["file_name"] for record in records], taken=["classes"]))
     out.mkdir(parents=True, exist_ok=True)
     # Aside first, so that a failure leaves nothing that would block the next attempt.
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as temporary:

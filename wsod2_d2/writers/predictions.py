@@ -1,7 +1,7 @@
-"""A folder of predictions, which gains a photo at a time and loses nothing.
+"""A folder of predictions, which gains a photo or a video at a time and loses nothing.
 
-photos.jsonl     the format's version and the settings, then a line for each finished photo
-detections.json  every detection in photos.jsonl, as one list
+Its log, photos.jsonl, has the format's version and the settings, then a line for each finished
+file. The summaries are made from it.
 """
 
 import json
@@ -13,22 +13,31 @@ from typing import Any
 from wsod2_d2.data.files import encoded, replacing
 from wsod2_d2.data.images import Photo
 from wsod2_d2.errors import UserError, listed
+from wsod2_d2.writers.disk_map import DiskMap
+from wsod2_d2.writers.summaries import SUMMARIES, Entry, Summary
 
 _FORMAT = 1
-_END_OF_SUMMARY = b"\n]\n"
+
+
+def identity(path: str) -> dict[str, Any]:
+    """The part of an entry by which its file is known again."""
+    return {"path": os.path.abspath(path), "digest": Photo(path).digest, "stamp": _stamp(path)}
 
 
 class Predictions:
-    def __init__(self, folder: Path, settings: dict[str, Any], resume: bool) -> None:
+    def __init__(
+        self, folder: Path, settings: dict[str, Any], classes: list[str], resume: bool
+    ) -> None:
         """Earlier results in `folder` must have the same `settings`."""
-        self.log, self.summary = folder / "photos.jsonl", folder / "detections.json"
+        self.folder, self.log, self.classes = folder, folder / "photos.jsonl", classes
         self.header = {"format": _FORMAT, "settings": settings}
-        self.objects = 0
-        self._done: dict[str, tuple[list[int], str]] = {}  # by path: its stamp and digest
-        self._names: set[str] = set()  # as detections.json gives them
+        self.photos = self.frames = self.objects = 0
+        self._done = DiskMap()  # by path: its stamp and digest
+        self._names = DiskMap()  # as the summaries give them
         if not os.path.lexists(self.log):
-            if os.path.lexists(self.summary):
-                raise UserError(f"{self.summary} already exists. Choose another --out.")
+            for path in (folder / summary.name for summary in SUMMARIES):
+                if os.path.lexists(path):
+                    raise UserError(f"{path} already exists. Choose another --out.")
         elif resume:
             self._take_over()
         else:
@@ -36,9 +45,6 @@ class Predictions:
                 f"{folder} already holds predictions. Add --resume to keep them and add the "
                 "photos that they lack, or choose another --out."
             )
-
-    def __len__(self) -> int:
-        return len(self._done)
 
     def has(self, path: str) -> bool:
         """Raises UserError if the results are for what the file held before."""
@@ -48,16 +54,9 @@ class Predictions:
             raise UserError(f"{path}: has changed since its results here. Choose another --out.")
         return True
 
-    def add(self, path: str, drawing: Path | None, detections: list[dict[str, Any]]) -> None:
-        entry = {
-            # Given from another working folder, one name can mean two photos.
-            "file": os.path.abspath(path) if path in self._names else path,
-            "drawing": drawing.name if drawing else None,
-            "detections": detections,
-            "path": os.path.abspath(path),
-            "stamp": _stamp(path),
-            "digest": Photo(path).digest,
-        }
+    def add(self, entry: Entry) -> None:
+        if self._names.get(entry["file"]):  # from another working folder, it meant another photo
+            entry = entry | {"file": entry["path"]}
         if not self.log.exists():
             with replacing(self.log) as first:
                 first.write(_line(self.header))
@@ -65,27 +64,20 @@ class Predictions:
             file.write(_line(entry))
         self._note(entry)
 
-    def write_summary(self) -> None:
-        if not self.log.exists():
-            return
-        with replacing(self.summary) as file:
-            file.writelines(self._summary_parts())
+    def write_summaries(self) -> None:
+        for summary in SUMMARIES if self.log.exists() else ():
+            with replacing(self.folder / summary.name) as file:
+                file.writelines(summary.pieces(self._entries(), self.classes))
+                file.write(summary.ending)
 
-    def _summary_parts(self) -> Iterator[bytes]:
-        yield b"["
-        separator = b"\n"
-        for entry in self._entries():
-            for found in entry["detections"]:
-                yield separator + _line({"file": entry["file"], **found}).rstrip()
-                separator = b",\n"
-        yield _END_OF_SUMMARY
-
-    def _note(self, entry: dict[str, Any]) -> None:
+    def _note(self, entry: Entry) -> None:
         self._done[entry["path"]] = entry["stamp"], entry["digest"]
-        self._names.add(entry["file"])
+        self._names[entry["file"]] = True
+        self.photos += "frames" not in entry
+        self.frames += len(entry.get("frames", ()))
         self.objects += len(entry["detections"])
 
-    def _entries(self) -> Iterator[dict[str, Any]]:
+    def _entries(self) -> Iterator[Entry]:
         with self.log.open("rb") as file:
             next(file)
             yield from (json.loads(line) for line in file if line.endswith(b"\n"))
@@ -99,16 +91,24 @@ class Predictions:
                 self._note(entry)
         except (ValueError, KeyError, TypeError):
             raise UserError(f"{self.log} is damaged, or not ours. Choose another --out.") from None
-        self._check_summary()
+        for summary in SUMMARIES:
+            self._check_summary(summary)
         os.truncate(self.log, whole)  # a kill can leave half a line
 
-    def _check_summary(self) -> None:
+    def _check_summary(self, summary: Summary) -> None:
         """After a kill it lacks the log's last photos. Any other difference is the user's work."""
-        if not self.summary.exists():
+        path = self.folder / summary.name
+        if not path.exists():
             return
-        written = self.summary.read_bytes().removesuffix(_END_OF_SUMMARY)
-        if not b"".join(self._summary_parts()).startswith(written):
-            raise UserError(f"{self.summary} has been edited. Rename it, so that it is kept.")
+        with path.open("rb") as file:
+            same = 0
+            for piece in summary.pieces(self._entries(), self.classes):
+                if file.read(len(piece)) != piece:
+                    break
+                same += len(piece)
+            file.seek(same)
+            if file.read(len(summary.ending) + 1) != summary.ending:
+                raise UserError(f"{path} has been edited. Rename it, so that it is kept.")
 
     def _check_header(self, header: dict[str, Any]) -> None:
         if header["format"] > _FORMAT:
