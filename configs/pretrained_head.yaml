@@ -1,6 +1,7 @@
-# The head that the fast recipe starts from. It learns from VOC's tags alone. To make it again:
-#   python train_net.py --config-file configs/pretrained_head.yaml
-#   cp output/pretrained_head/models/train.safetensors wsod2_d2/fast/pretrained_head.safetensors
+# The head that the fast recipe starts from. It learns from VOC's tags alone, in two generations.
+# To make it again, run this twice, the first time with WSOD.FAST.HEAD_WEIGHTS random:
+#   python train_net.py --config-file configs/pretrained_head.yaml OUTPUT_DIR RUN
+#   cp RUN/models/train.safetensors wsod2_d2/fast/pretrained_head.safetensors
 _BASE_: fast.yaml
 OUTPUT_DIR: output/pretrained_head
 DATASETS:
@@ -8,4 +9,4 @@ DATASETS:
 WSOD:
   REPORT: false
   FAST:
-    HEAD_WEIGHTS: random
+    CROWDS: 0.4

@@ -29,6 +29,7 @@ TINY = {
     "SOLVER.AMP.ENABLED": False,
     "WSOD.NETWORK.NAME": "vgg-tiny",
     "WSOD.NETWORK.WEIGHTS": "random",
+    "WSOD.NETWORK.ONNX_RUNTIME": False,  # making its graph takes longer than these runs
     "WSOD.PROPOSALS.COUNT": 20,
     "WSOD.DRAWINGS": 1,
 }

@@ -67,7 +67,7 @@ def test_a_second_predict_loses_nothing(place, tmp_path):
         predict(photos, out, "--resume")
 
 
-@pytest.mark.parametrize("name", ["detections.json", "photos.jsonl"])
+@pytest.mark.parametrize("name", ["detections.json", "counts.csv", "photos.jsonl"])
 def test_predict_spares_a_users_file_of_the_same_name(name, place, tmp_path):
     mine = put(tmp_path / "out" / name, "mine")
     with pytest.raises(SystemExit, match="Choose another --out"):
@@ -94,15 +94,15 @@ def test_resuming_spares_corrections_and_tells_equal_names_apart(place, tmp_path
 def test_an_interrupted_predict_keeps_its_results_and_resumes(place, tmp_path, monkeypatch):
     photos, out, seen = place("a.jpg", "b.jpg", "c.jpg"), tmp_path / "out", []
     predict(photos, tmp_path / "straight")
-    expected, detect_in = detections(tmp_path / "straight"), Detector.detect_in
+    expected, detect = detections(tmp_path / "straight"), Detector.detect
 
-    def stop_at_the_second(detector, photo):
+    def stop_at_the_second(detector, sample, photo):
         seen.append(photo.path.name)
         if len(seen) == 2:
             raise KeyboardInterrupt
-        return detect_in(detector, photo)
+        return detect(detector, sample, photo)
 
-    monkeypatch.setattr(Detector, "detect_in", stop_at_the_second)
+    monkeypatch.setattr(Detector, "detect", stop_at_the_second)
     with pytest.raises(SystemExit, match="130"):
         predict(photos, out)
     assert detections(out) == [row for row in expected if row["file"].endswith("a.jpg")] != []
@@ -123,7 +123,8 @@ def test_a_name_that_is_not_utf_8(place, tmp_path):
 
 
 def test_numbering_takes_no_photos_own_name():
-    assert distinct_names(["1/a.jpg", "2/A.png", "a-2.jpg", "#1.jpg"]) == ["a", "A-3", "a-2", "_1"]
+    names = distinct_names(["1/a.jpg", "2/A.png", "a-2.jpg", "#1.jpg"])
+    assert list(names) == ["a", "A-3", "a-2", "_1"]
 
 
 def test_label_keeps_every_split_and_detects_where_there_are_no_tags(place, tmp_path):

@@ -19,7 +19,7 @@ from wsod2_d2.loading.mapper import WeakDatasetMapper, build_mapper
 from wsod2_d2.loading.precomputed import Precomputed
 from wsod2_d2.modeling.hardware import available_device, uses_int8
 from wsod2_d2.modeling.meta_arch import WeakRCNN, mean_scored, score_views, selected, with_features
-from wsod2_d2.modeling.tiling import Tiler, stacked
+from wsod2_d2.modeling.tiling import Look, Tiler, merged
 from wsod2_d2.models import load_model
 from wsod2_d2.run_folder import Run
 from wsod2_d2.structures import Detections, Sample, Scored
@@ -120,23 +120,20 @@ class Detector:
     def detect(self, sample: Sample, photo: Photo | None = None) -> Detections:
         """After NMS, at any score. `photo` is the sample's, if that does not name a file."""
         by_model, size = score_views(self.models, sample), sample["view"].original
-        views = self._with_tiles(mean_scored(by_model), sample, photo)
-        if len(views) == 1:
-            return selected(self.selection, by_model, size)
-        return replace(
-            self._tiler.merged(views, size), top_boxes=self.selection.top_boxes(stacked(views))
-        )
+        whole = mean_scored(by_model)
+        if tiles := self._tiles(whole, sample, photo):
+            return self._tiler.detections(whole, tiles, size)
+        return selected(self.selection, by_model, size)
 
     @torch.no_grad()
     def score(self, sample: Sample) -> Scored:
-        """Before NMS: the mean over the models and the views, and then any tiles' boxes."""
-        return stacked(self._with_tiles(mean_scored(score_views(self.models, sample)), sample))
+        """Before NMS: the mean over the models and the views, with any tiles' boxes."""
+        whole = mean_scored(score_views(self.models, sample))
+        return merged(whole, self._tiles(whole, sample), sample["view"].original)
 
-    def _with_tiles(
-        self, whole: Scored, sample: Sample, photo: Photo | None = None
-    ) -> list[Scored]:
+    def _tiles(self, whole: Scored, sample: Sample, photo: Photo | None = None) -> list[Look]:
         side = max(max(view["view"].size) for view in sample.get("views", [sample]))
-        return self._tiler(photo or Photo(sample["file_name"]), whole, side)
+        return self._tiler.tiles(photo or Photo(sample["file_name"]), whole, side)
 
     def _score_tiles(self, tiles: Iterable[Photo]) -> Iterator[Scored]:
         for _, sample in self._samples(tiles, self._anew):

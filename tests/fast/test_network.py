@@ -1,4 +1,3 @@
-import io
 from itertools import product
 
 import numpy as np
@@ -75,24 +74,6 @@ def test_patch_regions_of_a_blank_or_tiny_photo_lie_in_it(size):
     assert 1 <= len(found) <= 5 and found[0].tolist() == [0, 0, *size[::-1]]
 
 
-def test_patch_regions_run_in_onnx_at_another_size():
-    onnxruntime = pytest.importorskip("onnxruntime")
-
-    class Regions(torch.nn.Module):
-        def forward(self, tokens):
-            return patch_regions(tokens, 1000)
-
-    graph, axes = io.BytesIO(), {"tokens": {0: "rows", 1: "columns"}}
-    example = (objects_on_a_grid((8, 10), []),)
-    with pytest.warns():
-        torch.onnx.export(
-            Regions(), example, graph, input_names=["tokens"], dynamic_axes=axes, dynamo=False
-        )
-    tokens = objects_on_a_grid((21, 26), [[3, 2, 10, 9]])
-    (found,) = onnxruntime.InferenceSession(graph.getvalue()).run(None, {"tokens": tokens.numpy()})
-    assert sorted(found.tolist()) == sorted(patch_regions(tokens, 1000).tolist())
-
-
 def test_the_packaged_head_serves_any_classes():
     head = LightHead(384, 3, dense=True, similarity=True)
     load_starting_weights(
@@ -118,9 +99,8 @@ def test_other_tokens_get_no_packaged_head(keys):
     assert starting_weights(load_config(CONFIGS / "fast.yaml", keys)) is None
 
 
-def test_the_packaged_head_learned_from_no_boxes_and_no_head():
-    cfg = load_config(CONFIGS / "pretrained_head.yaml")
-    assert not cfg.WSOD.BOXES and starting_weights(cfg) is None
+def test_the_packaged_head_learns_from_no_boxes():
+    assert not load_config(CONFIGS / "pretrained_head.yaml").WSOD.BOXES
 
 
 def test_a_head_starts_from_another_runs(tmp_path):

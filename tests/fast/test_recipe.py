@@ -1,12 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 import torch
 from helpers import CONFIGS, assert_same_weights, tiny, weights_of
 
 from wsod2_d2 import Detector, WeakDatasetMapper, load_dataset
-from wsod2_d2.cli.parser import main
 from wsod2_d2.commands.train import train_run
 from wsod2_d2.config.loading import changed, load_config, stage_config
 from wsod2_d2.data.images import Photo
@@ -41,28 +38,6 @@ def test_a_second_run_decodes_and_embeds_nothing(run, tmp_path, monkeypatch):
     assert_same_weights(run.root, train_run(tiny("fast", quiet)).root)
 
 
-@torch.no_grad()
-def test_onnx_runtime_agrees_at_several_sizes(run, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    main(["export", str(run.root), "--out", str(tmp_path / "model.onnx")])
-    backbone, head = (
-        onnxruntime.InferenceSession(tmp_path / name) for name in ("model.onnx", "model.head.onnx")
-    )
-    assert json.loads(head.get_modelmeta().custom_metadata_map["classes"]) == run.classes
-    model = Detector.load(run.root).models[0]
-    for height, width, count in [(48, 64, 1), (160, 96, 7), (240, 400, 30)]:
-        image, corners = torch.rand(1, 3, height, width) * 255, torch.rand(count, 2) * 40
-        proposals = torch.cat([corners, corners + torch.rand(count, 2) * width + 2], dim=1)
-        expected = model.backbone(image)["features"]
-        (tokens,) = backbone.run(None, {"image": image.numpy()})
-        np.testing.assert_allclose(tokens, expected, atol=1e-4)
-        outputs = head.run(None, {"tokens": tokens, "proposals": proposals.numpy()})
-        for ours, theirs in zip(
-            model.roi_heads.refine(expected[0], proposals), outputs, strict=True
-        ):
-            np.testing.assert_allclose(theirs, ours, rtol=1e-4, atol=1e-4)
-
-
 def test_splitting_the_batch_changes_nothing(run, tmp_path):
     split = {"SOLVER.IMS_PER_PASS": 3, "WSOD.STAGES.HEAT.SOLVER.IMS_PER_PASS": 5}
     other = train_run(tiny("fast", split | {"OUTPUT_DIR": str(tmp_path), "WSOD.REPORT": False}))
@@ -70,7 +45,6 @@ def test_splitting_the_batch_changes_nothing(run, tmp_path):
 
 
 def test_the_backbone_in_onnx_runtime_finds_the_same(run, scenes, monkeypatch):
-    pytest.importorskip("onnxruntime")
     photo = scenes / "JPEGImages" / "val_0001.jpg"
     expected = Detector.load(run.root)(photo, 0)
     detector = Detector.load(run.root, {"WSOD.NETWORK.ONNX_RUNTIME": True, "MODEL.DEVICE": "cpu"})

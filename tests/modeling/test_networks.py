@@ -3,14 +3,18 @@ import pytest
 import timm
 import torch
 import torchvision
-from helpers import tiny
+from helpers import CONFIGS, tiny
 from safetensors.torch import save_file
 from torch.nn import functional
 
+from wsod2_d2.config.loading import load_config
+from wsod2_d2.data.images import Photo
 from wsod2_d2.data.scenes import draw_scene
 from wsod2_d2.errors import UserError
+from wsod2_d2.modeling.int8 import in_int8
 from wsod2_d2.modeling.low_rank import factor_linear_layers
 from wsod2_d2.modeling.networks import UNSET, _tiny_vgg, build_network
+from wsod2_d2.modeling.onnx_graphs import in_onnx_runtime
 from wsod2_d2.models import new_model
 
 PHOTO = torch.from_numpy(draw_scene(np.random.default_rng(0))[0]).permute(2, 0, 1)[None].float()
@@ -123,3 +127,14 @@ def test_factored_layers_are_the_truncated_svd():
     torch.testing.assert_close(head(x), x @ truncated.T + layer.bias, atol=1e-4, rtol=0)
     with pytest.raises(UserError, match="full ranks are"):
         factor_linear_layers(torch.nn.Sequential(layer), [31], by_svd=True)
+
+
+@torch.no_grad()
+def test_the_int8_backbone_stays_near_the_exact_one(scenes):
+    cfg = load_config(CONFIGS / "fast.yaml", ["MODEL.DEVICE", "cpu", "SOLVER.AMP.ENABLED", False])
+    backbone = new_model(cfg).backbone
+    quick = in_onnx_runtime(in_int8(backbone))
+    for size in [(238, 322), (28, 224)]:
+        pixels = Photo(scenes / "JPEGImages/val_0001.jpg").pixels(size)
+        image = torch.from_numpy(pixels).permute(2, 0, 1)[None].float()
+        assert 0.9 < torch.cosine_similarity(quick(image), backbone(image)["features"]).mean() < 1

@@ -49,6 +49,7 @@ _NOT_NEGATIVE = (
     "WSOD.WSDDN.SPATIAL_WEIGHT",
     "WSOD.FAST.BORDER_WEIGHT",
     "WSOD.FAST.AREA_WEIGHT",
+    "WSOD.FAST.CROWDS",
     "WSOD.FAST.DIFFUSIONS",
     "WSOD.FAST.EDGE_FACTOR",
     "WSOD.FAST.SPLIT_DISTANCE",
@@ -132,6 +133,10 @@ def check_values(values: dict[str, Any]) -> None:
     for key, limit in _LIMITS.items():
         if not 0 <= values[key] <= limit:
             raise UserError(f"{key} is {values[key]:,}, and the limit is {limit:,}.")
+    if values["WSOD.FAST.CROWDS"] and not (
+        values["WSOD.FAST.DRAFT_SHARE"] and values["WSOD.FAST.VOTES"]
+    ):
+        raise UserError("WSOD.FAST.CROWDS needs WSOD.FAST.DRAFT_SHARE and WSOD.FAST.VOTES.")
     sides, longest = values["WSOD.FAST.SIDES"], _LIMITS["INPUT.LONG_SIDE"]
     if not all(type(side) is int and 0 < side <= longest for side in sides):
         raise UserError(f"WSOD.FAST.SIDES takes whole numbers from 1 to {longest:,}.")

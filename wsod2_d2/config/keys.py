@@ -183,10 +183,12 @@ def add_keys(cfg: CfgNode) -> None:
     wsod.FAST.EDGE_FACTOR = 1.6
     # Above 0, a component is split where its patches' instance embeddings lie this far apart, in
     # standard deviations of one object's.
-    wsod.FAST.SPLIT_DISTANCE = 3.6
+    wsod.FAST.SPLIT_DISTANCE = 4.0
     # Above 0, a draft detector trains for this share of the schedule, and then replaces the
-    # pseudo-boxes by its own. Not with drawn boxes, which are spread instead.
+    # pseudo-boxes by its own. It needs VOTES. Drawn boxes are spread instead.
     wsod.FAST.DRAFT_SHARE = 0.4
+    # After a draft: this many pictures for each photo are made by pasting its objects together.
+    wsod.FAST.CROWDS = 0.0
     # Dense regression, as in FCOS: each patch predicts its object's box. These boxes join the
     # proposals, and a detection's score rises with how many patches agree with it.
     wsod.FAST.VOTES = True

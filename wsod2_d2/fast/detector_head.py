@@ -47,6 +47,16 @@ class DensePredictions(NamedTuple):
     proposals: Tensor  # the best distinct ones of those boxes
 
 
+class Predictions(NamedTuple):
+    """Both heads', on the host. Boxes are measured in patches."""
+
+    grid: tuple[int, int]
+    scores: np.ndarray  # [K, C]
+    boxes: np.ndarray  # [K, 4]
+    patch_scores: np.ndarray  # [H * W, C]
+    patch_boxes: np.ndarray  # [H * W, 4]
+
+
 @ROI_HEADS_REGISTRY.register()
 class LightROIHeads(WeakROIHeads):
     """Its targets hold `gt_boxes` and `gt_classes`, and may hold `masks` and `weights`."""
@@ -139,11 +149,13 @@ class LightROIHeads(WeakROIHeads):
         scores, boxes = self._refine(maps, dense, boxes / self.stride)
         return scores, boxes * self.stride
 
-    def without_proposals(self, features: Tensor) -> tuple[DensePredictions, Tensor, Tensor]:
-        """The dense head's predictions, and the scores and boxes that follow. In patches."""
+    def in_patches(self, features: Tensor, boxes: Tensor) -> Predictions:
+        """As `refine`, with the dense head's own predictions."""
         maps = self.head.read(features.permute(1, 2, 0)[None])
         dense = self._predict_densely(maps)
-        return dense, *self._refine(maps, dense, dense.proposals[:0])
+        refined = self._refine(maps, dense, boxes.to(features.device) / self.stride)
+        arrays = (x.cpu().numpy() for x in (*refined, dense.scores, dense.boxes))
+        return Predictions(maps.size, *arrays)
 
     def _refine(
         self, maps: HeadMaps, dense: DensePredictions | None, boxes: Tensor

@@ -25,7 +25,7 @@ def given_tags(scored: Scored, tags: list[int]) -> Scored:
 
 
 def confident_boxes(scored: Scored, tags: list[int]) -> Arrays:
-    """`boxes` for each tag, and each one's place among the tags."""
+    """`boxes` for each tag, their `scores`, and each one's place among the tags."""
     boxes, chosen = scored.boxes[:, 0], []
     for place, column in enumerate(given_tags(scored, tags).scores[:, tags].T):
         rows = nms(boxes, column, _NMS, _MOST_BOXES)
@@ -33,7 +33,7 @@ def confident_boxes(scored: Scored, tags: list[int]) -> Arrays:
         floor = min(_KEPT_FROM * np.sqrt(scores[0]), scores[0])
         chosen += [(row, place) for row in rows[scores >= floor]]
     rows, places = np.array(chosen, np.int64).reshape(-1, 2).T
-    return {"boxes": boxes[rows], "tag_places": places}
+    return {"boxes": boxes[rows], "scores": scored.scores[rows].sum(axis=1), "tag_places": places}
 
 
 def ellipse_masks(boxes: np.ndarray, grid: Size) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Networks as ONNX graphs, for export and for ONNX Runtime."""
 
+import contextlib
 import io
 import warnings
 from collections.abc import Callable
@@ -12,11 +13,21 @@ Axes = dict[int, str]  # those of any size, with their names
 _OPSET = 18  # the first whose Resize can antialias
 
 
+def _scatter_reduce(
+    graph: Any, start: Any, axis: Any, index: Any, values: Any, how: Any, _: Any
+) -> Any:
+    """Torch's own translation has branches for scalars, of which ONNX Runtime warns."""
+    axis, how = axis.node().t("value").item(), {"sum": "add", "amin": "min"}[how.node().s("value")]
+    return graph.op("ScatterElements", start, index, values, axis_i=axis, reduction_s=how)
+
+
 @torch.no_grad()
 def to_onnx(network: nn.Module, example: Tensor, image: Axes, outputs: dict[str, Axes]) -> bytes:
     """A graph with one input, `image`."""
     buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as undo:
+        torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", _scatter_reduce, _OPSET)
+        undo.callback(torch.onnx.unregister_custom_op_symbolic, "aten::scatter_reduce", _OPSET)
         torch.onnx.export(
             network,
             (example,),

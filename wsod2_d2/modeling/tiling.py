@@ -1,17 +1,18 @@
-"""Large photos: looking again, twice as closely each time, where there are signs of small objects.
+"""Large photos: looking again, twice as closely each time, where there may be small objects.
 
-Boxes are in the photo's pixels. A window is a box that the network sees as a whole picture.
+Boxes are in the photo's pixels.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from wsod2_d2.data.images import Photo, scaled
 from wsod2_d2.modeling.selection import Selection
-from wsod2_d2.ops.boxes import Size, rescale, shares_inside, whole_frame
+from wsod2_d2.ops.boxes import Size, nms, pairwise_iou, rescale, shares_inside, whole_frame
 from wsod2_d2.structures import Detections, Scored
 
 _OVERLAP = 1 / 3  # of a tile's side, so any object of that size is whole in some tile
@@ -21,7 +22,15 @@ _SMALL = 1 / 6  # of a window's side: such an object is whole in a tile of half 
 _SIGN = 0.2  # of the run's score threshold: a small box from this score up is a sign
 _WITHIN = 0.7  # of a box's area
 _TINY_SCORE = 0.02  # a tile's boxes under it are dropped, or a hundred tiles' would swamp NMS
+_SAME_OBJECT = 0.5  # IoU
 _MOST_DETECTIONS = 5000
+
+
+class Look(NamedTuple):
+    """What the network found in a window of the photo, which it saw as a whole picture."""
+
+    window: np.ndarray
+    scored: Scored
 
 
 @dataclass(frozen=True)
@@ -31,33 +40,25 @@ class Tiler:
     min_score: float
     mode: str  # TEST.TILES
 
-    def __call__(self, photo: Photo, whole: Scored, side: int) -> list[Scored]:
-        """The whole photo's boxes, and then each tile's. The network sees `side` pixels at most."""
-        found, last = [whole], [(whole_frame(photo.size), whole)]
+    def tiles(self, photo: Photo, whole: Scored, side: int) -> list[Look]:
+        """After a look at the `whole` photo. The network sees `side` pixels at most."""
+        looks, last = list[Look](), [Look(whole_frame(photo.size), whole)]
         for zoom in self._zooms(max(photo.size) / side):
             size = scaled(photo.size, zoom * side / max(photo.size))
             crops = tile_grid(size, side)
-            windows = rescale(crops, size, photo.size)
-            chosen = self._chosen(windows, last, photo.size)
-            if not len(chosen):
+            if self.mode == "auto":
+                crops = crops[self._chosen(rescale(crops, size, photo.size), last, photo.size)]
+            if not len(crops):
                 break
-            pixels = photo.pixels(size)
-            tiles = (Photo(pixels[y1:y2, x1:x2]) for x1, y1, x2, y2 in crops[chosen])
-            last = [
-                (
-                    window,
-                    Scored(own.scores, rescale(own.boxes + crop[[0, 1, 0, 1]], size, photo.size)),
-                )
-                for window, crop, own in zip(
-                    windows[chosen], crops[chosen], self.score(tiles), strict=True
-                )
-            ]
-            found += [uncut(own, window, photo.size) for window, own in last]
-        return found
+            last = list(self._look(photo, size, crops))
+            looks += last
+        return looks
 
-    def merged(self, views: list[Scored], size: Size) -> Detections:
-        limit = min(self.selection.limit * len(views), _MOST_DETECTIONS)
-        return replace(self.selection, limit=limit)(stacked(views), size)
+    def detections(self, whole: Scored, tiles: list[Look], size: Size) -> Detections:
+        scored = merged(whole, tiles, size)
+        limit = min(self.selection.limit * (1 + len(tiles)), _MOST_DETECTIONS)
+        found = replace(self.selection, limit=limit)(scored, size)
+        return replace(found, top_boxes=self.selection.top_boxes(scored))
 
     def _zooms(self, spare: float) -> list[float]:
         """Doubling, until the network sees about the photo's own pixels."""
@@ -65,25 +66,25 @@ class Tiler:
             return []
         return [min(2**level, spare) for level in range(1, round(math.log2(spare)) + 1)]
 
-    def _chosen(
-        self, windows: np.ndarray, last: list[tuple[np.ndarray, Scored]], size: Size
-    ) -> np.ndarray:
-        """The tiles to look at: for each sign in the last windows, the most central one."""
-        if self.mode == "always":
-            return np.arange(len(windows))
-        signs = np.vstack([self._signs(window, self.selection(own, size)) for window, own in last])
-        distances = np.abs(_centres(signs)[:, None] - _centres(windows)).sum(axis=2)
-        return np.unique(distances.argmin(axis=1))
+    def _look(self, photo: Photo, size: Size, crops: np.ndarray) -> Iterator[Look]:
+        """At these crops of the photo when it has this size."""
+        pixels = photo.pixels(size)
+        found = self.score(Photo(pixels[y1:y2, x1:x2]) for x1, y1, x2, y2 in crops)
+        for crop, (scores, boxes) in zip(crops, found, strict=True):
+            boxes = rescale(boxes + np.tile(crop[:2], 2), size, photo.size)
+            yield Look(rescale(crop, size, photo.size), Scored(scores, boxes))
 
-    def _signs(self, window: np.ndarray, found: Detections) -> np.ndarray:
-        """The small boxes that are no part of a sure, large object."""
-        found = found.from_score(_SIGN * self.min_score)
-        is_small = _long_sides(found.boxes) < _SMALL * _long_sides(window)
-        small, large = (
-            found.boxes[is_small],
-            found.boxes[~is_small & (found.scores >= self.min_score)],
-        )
-        return small[~(shares_inside(small, large) > _WITHIN).any(axis=1)]
+    def _chosen(self, windows: np.ndarray, last: list[Look], size: Size) -> np.ndarray:
+        """For each sign in the last looks, the tile that has it nearest the middle."""
+        signs = []
+        for window, scored in last:
+            found = self.selection(scored, size).from_score(_SIGN * self.min_score)
+            is_small = _long_sides(found.boxes) < _SMALL * _long_sides(window)
+            small = found.boxes[is_small]
+            large = found.boxes[~is_small & (found.scores >= self.min_score)]
+            signs.append(small[~(shares_inside(small, large) > _WITHIN).any(axis=1)])
+        distances = np.abs(_centres(np.vstack(signs))[:, None] - _centres(windows)).sum(axis=2)
+        return np.unique(distances.argmin(axis=1))
 
 
 def tile_grid(size: Size, side: int) -> np.ndarray:
@@ -97,17 +98,33 @@ def tile_grid(size: Size, side: int) -> np.ndarray:
     return np.array([(x1, y1, x2, y2) for y1, y2 in spans(size[0]) for x1, x2 in spans(size[1])])
 
 
-def uncut(scored: Scored, window: np.ndarray, size: Size) -> Scored:
-    """Without the boxes at a seam. Their objects are whole in another tile, or in a wider view."""
+def merged(whole: Scored, tiles: list[Look], size: Size) -> Scored:
+    """All the looks' boxes. Each object is left to the look that is surest of it.
+
+    NMS would not do that, since two looks may give one object different classes.
+    """
+    if not tiles:
+        return whole
+    parts = [whole, *(_uncut(look, size) for look in tiles)]
+    looks = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
+    scored = Scored(*map(np.concatenate, zip(*parts, strict=True)))
+    boxes = scored.boxes_for(np.arange(len(looks)), scored.scores.argmax(axis=1))
+    objects = nms(boxes, scored.scores.max(axis=1), _SAME_OBJECT, _MOST_DETECTIONS)
+    kept = np.ones(len(looks), bool)
+    for index in objects[::-1]:  # the surest has the last word
+        same = pairwise_iou(boxes[index][None], boxes)[0] > _SAME_OBJECT
+        kept[same] = looks[same] == looks[index]
+    return Scored(scored.scores[kept], scored.boxes[kept])
+
+
+def _uncut(look: Look, size: Size) -> Scored:
+    """Without the boxes at a seam. Their objects are whole in another tile, or in a wider look."""
+    window, (scores, boxes) = look
     is_inner = np.abs(window - whole_frame(size)) >= 1
-    at_seam = (np.abs(scored.boxes - window) < _SEAM * _long_sides(window)) & is_inner
-    scores = scored.scores * (~at_seam.any(axis=2) & (scored.scores >= _TINY_SCORE))
+    at_seam = (np.abs(boxes - window) < _SEAM * _long_sides(window)) & is_inner
+    scores = scores * (~at_seam.any(axis=2) & (scores >= _TINY_SCORE))
     kept = scores.any(axis=1)
-    return Scored(scores[kept], scored.boxes[kept])
-
-
-def stacked(views: list[Scored]) -> Scored:
-    return Scored(*map(np.concatenate, zip(*views, strict=True)))
+    return Scored(scores[kept], boxes[kept])
 
 
 def _centres(boxes: np.ndarray) -> np.ndarray:

@@ -80,6 +80,6 @@ def _mined(miner: HeatMiner, records: Sequence[Record]) -> list[Boxed]:
         return zip(own, samples_in_order(own, miner.mapper, miner.workers), strict=True)
 
     located = [r | {"located": miner.locate(r, sample)} for r, sample in with_samples(records)]
-    cutter = miner.fit(located)
-    found = ((r, miner.cut(cutter, r, sample)) for r, sample in with_samples(located))
+    rules = miner.fit(located)
+    found = ((r, miner.cut(rules, r, sample)) for r, sample in with_samples(located))
     return [(record, own["boxes"], mined_classes(record, own)) for record, own in found]

@@ -8,15 +8,19 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from wsod2_d2.config.loading import changed, stage_config
+from wsod2_d2.data.cache import Arrays
 from wsod2_d2.data.drawn_boxes import boxed_photos, boxed_tags
 from wsod2_d2.data.records import Record
-from wsod2_d2.engine.stages import Job, Stage, stored_results
+from wsod2_d2.detector import Detector
+from wsod2_d2.engine.stages import Job, Stage, map_photos, stored_results
+from wsod2_d2.fast.spreading import confident_boxes
 from wsod2_d2.mining.pseudo_boxes import with_drawn, with_mined
+from wsod2_d2.models import load_model
 from wsod2_d2.recipes.checking_tags import well_tagged
 from wsod2_d2.recipes.estimating import estimate_stage
-from wsod2_d2.recipes.mining import spread
 from wsod2_d2.recipes.timing import Stopwatch
 from wsod2_d2.recipes.training import train
+from wsod2_d2.structures import Sample
 
 _BOXED_SHARE = 0.25  # of the last stage's photos, at least; boxed ones are repeated to reach it
 _SCHEDULE_SHARE = 0.4  # is enough for the last stage where every class starts from drawn boxes
@@ -67,8 +71,14 @@ class FewBoxes:
         return changed(self.run.cfg, {"SOLVER.EPOCHS": epochs, "SOLVER.STEP_LIMITS": limits})
 
     def _spread(self, folder: Path) -> None:
-        records = [self.job.records[i] for i in self._to_spread]
-        spread(self._first_cfg, self.run.weights("boxes"), self.run.classes, records, folder)
+        cfg, records = self._first_cfg, [self.job.records[i] for i in self._to_spread]
+        model = load_model(cfg, self.run.weights("boxes"))
+        teacher = Detector(cfg, [model], self.run.classes, as_trained=True)
+
+        def work(record: Record, sample: Sample) -> Arrays:
+            return confident_boxes(teacher.score(sample), record["tags"])
+
+        map_photos(folder, records, teacher.mapper, work, workers=cfg.DATALOADER.NUM_WORKERS)
 
     def _train(self, folder: Path) -> None:
         records = well_tagged(self.job, self._with_all_boxes())
@@ -79,8 +89,8 @@ class FewBoxes:
     def _with_all_boxes(self) -> list[Record]:
         records = self.job.records
         guesses: list[list] = [[] for _ in records]
-        spread_boxes = stored_results(self.run.stage("spread"))
-        for index, found in zip(self._to_spread, spread_boxes, strict=True):
+        spread = stored_results(self.run.stage("spread"))
+        for index, found in zip(self._to_spread, spread, strict=True):
             mined = with_mined(records[index], found)["mined"]
             guesses[index].append(mined.of_classes(self._open_tags(records[index])))
         for index, found in enumerate(stored_results(self.run.stage("mine"))):

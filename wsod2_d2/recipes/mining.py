@@ -11,9 +11,7 @@ from wsod2_d2.data.records import Record
 from wsod2_d2.detector import Detector
 from wsod2_d2.engine.stages import map_photos
 from wsod2_d2.errors import UserError
-from wsod2_d2.fast.spreading import confident_boxes
 from wsod2_d2.mining.rules import MiningRule
-from wsod2_d2.models import load_model
 from wsod2_d2.run_folder import Run
 from wsod2_d2.structures import Sample
 
@@ -30,18 +28,6 @@ def mine(
         return rule(scored, sample["view"].original, teacher.selection)
 
     map_photos(folder, records, teacher.mapper, work, workers=teacher.cfg.DATALOADER.NUM_WORKERS)
-
-
-def spread(
-    cfg: CfgNode, weights: Path, classes: list[str], records: Sequence[Record], folder: Path
-) -> None:
-    """Store a fast detector's confident boxes for each record's tags."""
-    teacher = Detector(cfg, [load_model(cfg, weights)], classes, as_trained=True)
-
-    def work(record: Record, sample: Sample) -> Arrays:
-        return confident_boxes(teacher.score(sample), record["tags"])
-
-    map_photos(folder, records, teacher.mapper, work, workers=cfg.DATALOADER.NUM_WORKERS)
 
 
 def open_teacher(cfg: CfgNode, classes: list[str]) -> Run:

@@ -87,21 +87,20 @@ class Stopwatch:
         model, looked_up = self.model(cfg), evenly_spaced(list(records), _LOOKED_UP_PHOTOS)
         mapper = build_mapper(cfg, [model], is_train)
         precomputed, photos = mapper.precomputed, [Photo(r["file_name"]) for r in looked_up]
-
-        def make_features(photo: Photo) -> None:
-            assert model.frozen
-            sample = uncached.all_views(photo)
-            for view in sample.get("views", [sample]):
-                model.frozen.of(view)
-
-        uncached = WeakDatasetMapper(cfg, is_train, precomputed=Precomputed(None))
         seconds = 0.0
         if missing := [photo for photo in photos if not precomputed.has_proposals(photo)]:
             make = replace(precomputed, cache=None).proposals
             seconds += len(missing) * _mean_seconds(make, missing) / torch.get_num_threads()
         if model.frozen and (missing := [x for x in photos if not mapper.is_cached(x)]):
-            seconds += len(missing) * _mean_seconds(make_features, missing)
+            seconds += len(missing) * _encoding_seconds(cfg, model, missing, is_train)
         return seconds * len(records) / len(photos) / comm.get_world_size()
+
+    def encoding(self, cfg: CfgNode, photos: int) -> float:
+        """The frozen features of this many new pictures."""
+        timed = [Photo(record["file_name"]) for record in self._records]
+        return photos * self._once(
+            "encoding", cfg, partial(_encoding_seconds, cfg, self.model(cfg), timed, True)
+        )
 
     def training(self, cfg: CfgNode, photos: int, *, on_pseudo_boxes: bool = False) -> float:
         """A stage that trains on this many photos."""
@@ -144,6 +143,18 @@ class Stopwatch:
         return views * _mean_seconds(
             lambda _: detect([model], mapper(record)), range(_TIMED_PHOTOS)
         )
+
+
+def _encoding_seconds(cfg: CfgNode, model: WeakRCNN, photos: list[Photo], is_train: bool) -> float:
+    uncached = WeakDatasetMapper(cfg, is_train, precomputed=Precomputed(None))
+
+    def make_features(photo: Photo) -> None:
+        assert model.frozen
+        sample = uncached.all_views(photo)
+        for view in sample.get("views", [sample]):
+            model.frozen.of(view)
+
+    return _mean_seconds(make_features, photos)
 
 
 def _at_middle_scale(mapper: WeakDatasetMapper) -> WeakDatasetMapper:
