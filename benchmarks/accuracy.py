@@ -1,20 +1,24 @@
 """The fast recipe on VOC 2007, and on sets cut from it. Run it again to go on where it stopped.
 
-DETECTRON2_DATASETS=... ./run python benchmarks/accuracy.py BENCHMARK OUT [KEY VALUE...]
+./run python benchmarks/accuracy.py BENCHMARK OUT [--config NAME] [KEY VALUE...]
 
-voc       trainval to test, with three seeds
+voc       trainval to test
 scenes    50 photos each of six classes with surroundings of their own, from train; scored on val
-ablation  that, and train to val, with one part left out at a time
+folders   pairs and trios of classes, 50 photos each, from train; scored on test
+noise     six classes, with one tag in ten swapped for another, and without; scored on test
+ablation  scenes, and train to val, with one part left out at a time
 cost      a whole run on 1,000 photos with an empty cache, against the backbone's time on them
 memory    trainval's records ten times over, with short schedules, scored on val
 no-model  what the true tags score on a fixed box
 """
 
 import argparse
+import csv
 import random
 import resource
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +42,9 @@ from wsod2_d2.structures import Detections
 from wsod2_d2.tables import table
 
 SCENE_CLASSES = ["aeroplane", "bird", "boat", "sheep", "train", "tvmonitor"]
+FOLDERS = ["cat dog", "bus train", "bicycle motorbike", "cow horse sheep", "aeroplane bird boat"]
+NOISY_CLASSES, WRONG_TAGS = ["bird", "car", "cat", "dog", "horse", "person"], 0.1
+PHOTOS_A_CLASS = 50
 UNSEEN_VAL = {"WSOD.FAST.HEAD_WEIGHTS": "random"}  # the packaged head has learned from val
 
 
@@ -72,9 +79,9 @@ def show(runs: dict[str, Run]) -> None:
 
 
 def voc(cfg: Any, out: Path) -> None:
-    runs = {f" {seed}": train(cfg, out / f"seed-{seed}", {"SEED": seed}) for seed in range(3)}
-    show(runs)
-    show_sizes(runs[" 0"])
+    run = train(cfg, out, {})
+    show({"": run})
+    show_sizes(run)
 
 
 def show_sizes(run: Run) -> None:
@@ -93,18 +100,59 @@ def show_sizes(run: Run) -> None:
     print(table(("under 1/16", "to 1/8", "to 1/4", "larger"), [shares], decimals=0))
 
 
+def some_of_each(split: str, classes: list[str], rng: random.Random) -> TaggedDataset:
+    dataset, chosen = load_dataset(f"voc_2007_{split}").with_classes(classes), {}
+    for label in range(len(classes)):
+        left = [r for r in dataset.records if label in r["tags"] and r["image_id"] not in chosen]
+        chosen |= {r["image_id"]: r for r in rng.sample(left, min(PHOTOS_A_CLASS, len(left)))}
+    return replace(dataset, records=[chosen[key] for key in sorted(chosen)])
+
+
+def small_sets(classes: list[str], splits: tuple[str, str]) -> list[str]:
+    rng = random.Random(0)
+    sets = {f"{' '.join(classes)} {split}": some_of_each(split, classes, rng) for split in splits}
+    return [register(name, dataset, dataset.records) for name, dataset in sets.items()]
+
+
 def scene_sets() -> dict[str, Any]:
-    rng, names = random.Random(0), []
-    for split in ("train", "val"):
-        dataset = load_dataset(f"voc_2007_{split}").with_classes(SCENE_CLASSES)
-        chosen: dict[str, Record] = {}
-        for label in range(len(SCENE_CLASSES)):
-            left = [
-                r for r in dataset.records if label in r["tags"] and r["image_id"] not in chosen
-            ]
-            chosen |= {r["image_id"]: r for r in rng.sample(left, min(50, len(left)))}
-        names.append(register(f"scenes_{split}", dataset, [chosen[key] for key in sorted(chosen)]))
+    names = small_sets(SCENE_CLASSES, ("train", "val"))
     return {"DATASETS.TRAIN": names[:1], "DATASETS.TEST": names[::-1], **UNSEEN_VAL}
+
+
+def folders(cfg: Any, out: Path) -> None:
+    rows = []
+    for classes in FOLDERS:
+        data, test = small_sets(classes.split(), ("train", "test"))
+        keys = {"DATASETS.TRAIN": [data], "DATASETS.TEST": [test], "WSOD.REPORT": False}
+        result = train(cfg, out / classes, keys).results()[test]
+        rows.append((classes, result["mAP"], fixed_box_scores(test, 0.8)["mAP"]))
+    print(table(("classes", "mAP", "no model"), rows))
+
+
+def noise(cfg: Any, out: Path) -> None:
+    clean, test = small_sets(NOISY_CLASSES, ("train", "test"))
+    dataset, rng, wrong = load_dataset(clean), random.Random(0), set()
+    out.mkdir(parents=True, exist_ok=True)
+    with (noisy := out / "noisy.csv").open("w", newline="") as file:
+        csv.writer(file).writerow(("file", "tags"))
+        for record in dataset.records:
+            tags = [dataset.classes[tag] for tag in record["tags"]]
+            others = [name for name in dataset.classes if name not in tags]
+            given = {rng.choice(others) if rng.random() < WRONG_TAGS else name for name in tags}
+            wrong |= {record["file_name"]} if given != set(tags) else set()
+            csv.writer(file).writerow((record["file_name"], ";".join(sorted(given))))
+    rows = []
+    for name, data, skips in [
+        ("clean", clean, True),
+        ("noisy", noisy, True),
+        ("unchecked", noisy, False),
+    ]:
+        keys = {"DATASETS.TRAIN": [str(data)], "DATASETS.TEST": [test], "WSOD.REPORT": False}
+        run, listed = train(cfg, out / name, keys | {"WSOD.FAST.SKIP_MISTAGGED": skips}), set()
+        if (path := run.root / "mistagged.csv").exists():
+            listed = {row[0] for row in csv.reader(path.read_text().splitlines()[1:])}
+        rows.append((name, run.results()[test]["mAP"], len(listed), len(listed & wrong)))
+    print(table(("tags", "mAP", "photos listed", f"among the {len(wrong)} made wrong"), rows))
 
 
 def scenes(cfg: Any, out: Path) -> None:
@@ -113,11 +161,13 @@ def scenes(cfg: Any, out: Path) -> None:
 
 def ablation(cfg: Any, out: Path) -> None:
     halves = {"DATASETS.TRAIN": ["voc_2007_train"], "DATASETS.TEST": ["voc_2007_val"], **UNSEEN_VAL}
-    sets, rows = {"scenes_val": scene_sets(), "voc_2007_val": halves}, []
+    sets, rows = {"scenes": scene_sets(), "voc": halves}, []
     for file in sorted((shipped_configs() / "fast_ablation").glob("*.yaml")):
         own = changed(cfg, own_values(file) | {"WSOD.REPORT": False})
         runs = {name: train(own, out / name / file.stem, keys) for name, keys in sets.items()}
-        rows.append((file.stem, *(run.results()[name]["mAP"] for name, run in runs.items())))
+        rows.append(
+            (file.stem, *(x.results()[x.cfg.DATASETS.TEST[0]]["mAP"] for x in runs.values()))
+        )
     print(table(("mAP", *sets), rows))
 
 
@@ -169,16 +219,17 @@ def no_model(cfg: Any, _: Path) -> None:
 
 def main() -> None:
     known = {
-        f.__name__.replace("_", "-"): f for f in (voc, scenes, ablation, cost, memory, no_model)
+        f.__name__.replace("_", "-"): f
+        for f in (voc, scenes, folders, noise, ablation, cost, memory, no_model)
     }
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("benchmark", choices=list(known))
     parser.add_argument("out", type=Path)
-    parser.add_argument("keys", nargs="*")
-    args = parser.parse_args()
+    parser.add_argument("--config", default="fast")
+    args, keys = parser.parse_known_args()
     with as_command():
         device = ["MODEL.DEVICE", available_device("cuda")]
-        known[args.benchmark](load_config(find_config("fast"), device + args.keys), args.out)
+        known[args.benchmark](load_config(find_config(args.config), device + keys), args.out)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 

@@ -41,6 +41,8 @@ def tiny_values(name, overrides=None):
         values["SOLVER.EPOCHS"] = 0.5
     for stage in cfg.WSOD.STAGES:
         own = {"INPUT.MIN_SIZE_TRAIN": (64,), "SOLVER.EPOCHS": 0.5}
+        if "WSOD" in cfg.WSOD.STAGES[stage]:  # it has a backbone of its own
+            own["WSOD.NETWORK.NAME"] = "test_vit"
         if "STEPS" in cfg.WSOD.STAGES[stage].SOLVER:
             own["SOLVER.STEPS"] = (1,)
         for key, value in own.items():

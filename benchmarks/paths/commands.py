@@ -102,13 +102,8 @@ def predicting() -> Rows:
     imports = process_cost("-c", "import torch, detectron2.modeling", repeats=3)
     yield "predict, one photo", one, "importing torch and Detectron2", imports
     forward = _plain_forward(photos[::10])
-    for name, keys in {
-        "predict, a folder, start included": (),
-        "the same, in float32": ("SOLVER.AMP.ENABLED", False),
-        "the same, in ONNX Runtime": ("WSOD.NETWORK.ONNX_RUNTIME", True),
-    }.items():
-        whole = _predict(run, _ROOT / "photos", "--no-drawings", *keys)
-        yield name, whole.each_of(len(photos)), "timm's float32 forward pass", forward
+    whole = _predict(run, _ROOT / "photos", "--no-drawings").each_of(len(photos))
+    yield "predict, a folder, start included", whole, "timm's float32 forward pass", forward
 
 
 def scaling() -> Rows:

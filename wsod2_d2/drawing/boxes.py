@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from wsod2_d2.data.files import replacing
 from wsod2_d2.data.images import Photo, scaled
 from wsod2_d2.errors import printable
-from wsod2_d2.ops.boxes import best_first, rescale
+from wsod2_d2.ops.boxes import areas, best_first, rescale
 from wsod2_d2.structures import Detections
 
 _SIDES = (400, 1200)  # a drawing's long side stays within these
@@ -36,13 +36,15 @@ def draw(
     long_side = long_side or int(np.clip(max(photo.size), *_SIDES))
     size = scaled(photo.size, long_side / max(photo.size))
     image = Image.fromarray(photo.pixels(size))
-    pen, letters = ImageDraw.Draw(image), font(max(long_side // 36, 11))
     boxes = rescale(found.boxes, photo.size, size)
+    # Labels shrink with the objects, or those of a tiled photo would hide it.
+    scale = min(long_side, 4 * int(np.sqrt(areas(boxes)).max(initial=0)))
+    pen, letters = ImageDraw.Draw(image), font(max(scale // 36, 11))
     for i in best_first(found.scores)[::-1]:
         label, (x1, y1, x2, y2) = int(found.classes[i]), boxes[i].tolist()
         colour, text = class_colour(label), f" {classes[label]} {found.scores[i]:.2f} "
         corners = x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)
-        pen.rectangle(corners, outline=colour, width=max(long_side // 200, 2))
+        pen.rectangle(corners, outline=colour, width=max(scale // 200, 2))
         width, height = pen.textlength(text, letters), letters.size * 1.25
         x, y = max(min(x1, image.width - width), 0), max(y1 - height, 0)
         pen.rectangle((x, y, x + width, y + height), fill=colour)

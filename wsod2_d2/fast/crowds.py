@@ -33,7 +33,7 @@ class Source(NamedTuple):
     """One object of a record that has `mined` boxes, masks and scores."""
 
     record: Record
-    index: int
+    place: int  # among its boxes
 
 
 def sources_by_class(records: Sequence[Record]) -> list[list[Source]]:
@@ -43,7 +43,7 @@ def sources_by_class(records: Sequence[Record]) -> list[list[Source]]:
         mined = record["mined"]
         shares = areas(mined.boxes) / np.prod(Photo(record["file_name"]).size)
         usable = (mined.masks.sum(axis=(1, 2)) >= _FEWEST_PATCHES) & (shares < _LARGEST_SHARE)
-        for index in np.flatnonzero(usable):
+        for index in np.flatnonzero(usable).tolist():
             found[mined.classes[index]].append((record["scores"][index], Source(record, index)))
     ranked = (sorted(own, key=lambda pair: -pair[0]) for own in found.values())
     return [[source for _, source in own[: (len(own) + 1) // 2]] for own in ranked]
@@ -65,20 +65,21 @@ class Crowd:
         for number, mask in enumerate(mined.masks, 1):
             in_pixels = cv2.resize(mask.astype(np.float32), inner[::-1]) > 0.5
             self._owners[np.pad(in_pixels, margins)] = number
-        self._host, self._group, self._rng = host, [self.boxes[host.index]], rng
+        self._host, self._group, self._rng = host, [self.boxes[host.place]], rng
 
     def fill(self, sources: Sequence[Source]) -> None:
         rng = self._rng
         wanted = rng.integers(1, _MOST_COPIES + 1)
         for _ in range(_TRIES):
             if len(self._group) <= wanted:
-                other = sources[rng.integers(len(sources))]
+                other = sources[int(rng.integers(len(sources)))]
                 self._paste(self._host if rng.random() < _TWIN_CHANCE else other)
 
     def labels(self, grid: Size) -> Arrays:
         owned = (self._owners == number for number in range(1, len(self.boxes) + 1))
         shares = [
-            cv2.resize(np.float32(x), grid[::-1], interpolation=cv2.INTER_AREA) for x in owned
+            cv2.resize(x.astype(np.float32), grid[::-1], interpolation=cv2.INTER_AREA)
+            for x in owned
         ]
         return {
             "boxes": np.array(self.boxes, np.float32),
@@ -108,16 +109,16 @@ class Crowd:
         self._owners = owners
         self._group.append(box)
         self.boxes.append(box)
-        self.classes.append(source.record["mined"].classes[source.index])
+        self.classes.append(source.record["mined"].classes[source.place])
 
 
 def _cut_out(source: Source, side: float) -> np.ndarray:
     """[H, W, 4]: its box's colours and opacity, with an area of `side` squared."""
     photo, mined = Photo(source.record["file_name"]), source.record["mined"]
-    box = mined.boxes[source.index]
+    box = mined.boxes[source.place]
     size = scaled(photo.size, side / np.sqrt(areas(box)))
     pixels = photo.pixels(size)
-    (soft,) = snap_to_edges(np.float32(mined.masks[source.index][None]), pixels)
+    (soft,) = snap_to_edges(mined.masks[source.place][None].astype(np.float32), pixels)
     opacity = ((soft / soft.max() - _EDGE_LEVEL) * _EDGE_STEEPNESS).clip(0, 1)
     x1, y1, x2, y2 = to_pixels(rescale(box, photo.size, size), size)
     return np.dstack([pixels, opacity])[y1:y2, x1:x2]

@@ -37,6 +37,7 @@ def to_onnx(network: nn.Module, example: Tensor, image: Axes, outputs: dict[str,
             dynamic_axes={"image": image, **outputs},
             opset_version=_OPSET,
             dynamo=False,
+            autograd_inlining=False,
         )
     return buffer.getvalue()
 

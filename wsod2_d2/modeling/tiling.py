@@ -17,9 +17,12 @@ from wsod2_d2.structures import Detections, Scored
 
 _OVERLAP = 1 / 3  # of a tile's side, so any object of that size is whole in some tile
 _SEAM = 0.02  # of a tile's side: a box that ends this near an inner edge is cut by it
-_LARGE = 2  # times the network's side: from there a photo may be tiled by default
-_SMALL = 1 / 6  # of a window's side: such an object is whole in a tile of half that side
+_LARGE_PHOTO = 2  # times the network's side: from there a photo may be tiled by default
+# Shares of a window's side. An object under the first starts the tiling; from then on, each is
+# looked at more closely until it reaches the second.
+_SMALL, _FILLING = 1 / 6, 1 / 3
 _SIGN = 0.2  # of the run's score threshold: a small box from this score up is a sign
+_MANY_SIGNS = 3
 _WITHIN = 0.7  # of a box's area
 _TINY_SCORE = 0.02  # a tile's boxes under it are dropped, or a hundred tiles' would swamp NMS
 _SAME_OBJECT = 0.5  # IoU
@@ -62,7 +65,7 @@ class Tiler:
 
     def _zooms(self, spare: float) -> list[float]:
         """Doubling, until the network sees about the photo's own pixels."""
-        if self.mode == "never" or spare < (_LARGE if self.mode == "auto" else 1):
+        if self.mode == "never" or spare < (_LARGE_PHOTO if self.mode == "auto" else 1):
             return []
         return [min(2**level, spare) for level in range(1, round(math.log2(spare)) + 1)]
 
@@ -75,14 +78,21 @@ class Tiler:
             yield Look(rescale(crop, size, photo.size), Scored(scores, boxes))
 
     def _chosen(self, windows: np.ndarray, last: list[Look], size: Size) -> np.ndarray:
-        """For each sign in the last looks, the tile that has it nearest the middle."""
+        """For each sign of a small object, the tile that has it nearest the middle.
+
+        A whole photo with many signs, or with no sure large object, may hold objects too small to
+        leave a sign. It gets all the tiles.
+        """
         signs = []
         for window, scored in last:
             found = self.selection(scored, size).from_score(_SIGN * self.min_score)
-            is_small = _long_sides(found.boxes) < _SMALL * _long_sides(window)
-            small = found.boxes[is_small]
-            large = found.boxes[~is_small & (found.scores >= self.min_score)]
-            signs.append(small[~(shares_inside(small, large) > _WITHIN).any(axis=1)])
+            shares = _long_sides(found.boxes) / _long_sides(window)
+            is_sure, is_whole = found.scores >= self.min_score, (window == whole_frame(size)).all()
+            small = found.boxes[shares < (_SMALL if is_whole else _FILLING)]
+            parts = shares_inside(small, found.boxes[is_sure & (shares >= _FILLING)]) > _WITHIN
+            signs.append(small[~parts.any(axis=1)])
+            if is_whole and (len(signs[0]) >= _MANY_SIGNS or not any(shares[is_sure] >= _SMALL)):
+                return np.arange(len(windows))
         distances = np.abs(_centres(np.vstack(signs))[:, None] - _centres(windows)).sum(axis=2)
         return np.unique(distances.argmin(axis=1))
 

@@ -51,6 +51,8 @@ def patch_regions(tokens: Tensor, count: int) -> Tensor:
     for power in _SIZE_POWERS:
         segments = start
         for _ in range(_ROUNDS):
+            if not torch.jit.is_tracing() and len(segments.sizes) == 1:
+                break  # a graph needs every round, since another photo may
             segments, grown = segments.merged(_parents(segments, power))
             found.append(segments.corners[grown])
     boxes = torch.unique(torch.cat(found), dim=0) * tokens.new_tensor(_CORNER_SIGNS)
