@@ -1,11 +1,11 @@
 """A cheaper DINOv2 for ONNX Runtime on a CPU: int8 products, and attention over fewer keys.
 
 These modules exist to be traced: their fused operations are ONNX Runtime's own.
-Shapes: T tokens, D channels.
+Shapes: T tokens, G groups, D channels.
 """
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +15,9 @@ from wsod2_d2.modeling.vit import PatchTokens
 
 _LEVELS = 63  # of a weight: with all eight bits, sums overflow on CPUs that lack VNNI
 _SMALLEST_SCALE = 0.2  # of a token's hidden values; GELU gives none under -0.17
-# These blocks attend to every second patch each way. Those between need each patch's neighbours.
-_FIRST_SPARSE, _LAST_SPARSE = 2, 4
-_PATCHES_A_KEY = 4
+# This many blocks at each end attend to groups of alike tokens. Those between lose too much by it.
+_FIRST_GROUPED, _LAST_GROUPED = 2, 4
+_REGROUPED_EVERY = 2  # blocks
 
 
 class _Int8Product(torch.autograd.Function):
@@ -52,6 +52,32 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, heads: int, bias: Tens
     return ((query @ key.transpose(1, 2) + bias).softmax(dim=2) @ value).transpose(0, 1).flatten(1)
 
 
+class _FastGelu(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, x: Tensor) -> Tensor:
+        return functional.gelu(x, approximate="tanh")
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any) -> Any:
+        return graph.op("com.microsoft::FastGelu", x).setType(x.type().with_sizes([None, None]))
+
+
+class _Groups(NamedTuple):
+    """As in token merging (Bolya et al., 2023), but of the keys and values alone."""
+
+    means: Tensor  # [G, T]: each token's weight in each group's mean
+    log_sizes: Tensor  # [G]
+
+    @classmethod
+    def of(cls, tokens: Tensor, seeds: Tensor) -> "_Groups":
+        """Each token joins the seed that is most like it."""
+        directions = functional.normalize(tokens - tokens.mean(dim=0), dim=1)
+        nearest = (directions @ directions.index_select(0, seeds).T).argmax(dim=1)
+        members = (torch.arange(seeds.shape[0])[:, None] == nearest).float()
+        sizes = members.sum(dim=1)
+        return cls(members * sizes.clamp(min=1).reciprocal()[:, None], sizes.log())
+
+
 class _Int8Linear(nn.Module):
     """Rows of a linear layer, times `gain`. Each output channel has a scale of its own."""
 
@@ -80,10 +106,10 @@ class _Int8Linear(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, block: Any, is_sparse: bool) -> None:
+    def __init__(self, block: Any) -> None:
         super().__init__()
         attention, width = block.attn, block.attn.proj.in_features
-        self.heads, self.is_sparse = attention.num_heads, is_sparse
+        self.heads = attention.num_heads
         self.norm1, self.norm2 = block.norm1, block.norm2
         self.query = _Int8Linear(attention.qkv, attention.scale, slice(width))
         self.key = _Int8Linear(attention.qkv, rows=slice(width, 2 * width))
@@ -92,28 +118,31 @@ class _Block(nn.Module):
         self.widen = _Int8Linear(block.mlp.fc1)
         self.narrow = _Int8Linear(block.mlp.fc2, block.ls2.gamma)
 
-    def forward(self, tokens: Tensor, keys: Tensor, log_counts: Tensor) -> Tensor:
-        """`keys` are a sparse block's, and `log_counts` say how many tokens each stands for."""
-        normed = self.norm1(tokens)
-        sources = normed.index_select(0, keys) if self.is_sparse else normed
+    def forward(self, tokens: Tensor, normed: Tensor, groups: _Groups | None) -> Tensor:
+        """`normed` are the tokens after `norm1`."""
+        sources = groups.means @ normed if groups else normed
         query, key, value = self.query(normed), self.key(sources), self.value(sources)
-        if self.is_sparse:
-            mixed = _attention(query, key, value, self.heads, log_counts)
+        if groups:
+            mixed = _attention(query, key, value, self.heads, groups.log_sizes)
         else:
             mixed = _FlashAttention.apply(query[None], key[None], value[None], self.heads)[0]
         tokens = tokens + self.project(mixed)
-        return tokens + self.narrow.scaled_by_token(functional.gelu(self.widen(self.norm2(tokens))))
+        hidden = _FastGelu.apply(self.widen(self.norm2(tokens)))
+        return tokens + self.narrow.scaled_by_token(hidden)
 
 
 class _Int8Tokens(PatchTokens):
     def mixed(self, tokens: Tensor, height: int, width: int) -> Tensor:
-        prefix = self.prefix.shape[1]
-        patches = torch.arange(0, height, 2)[:, None] * width + torch.arange(0, width, 2)
-        keys = torch.cat([torch.arange(prefix), prefix + patches.flatten()])
-        log_counts = torch.where(keys < prefix, 1.0, float(_PATCHES_A_KEY)).log()
-        tokens = tokens[0]
-        for block in self.blocks:
-            tokens = block(tokens, keys, log_counts)
+        prefix, tokens, groups = self.prefix.shape[1], tokens[0], None
+        every_second = torch.arange(0, height, 2)[:, None] * width + torch.arange(0, width, 2)
+        seeds = torch.cat([torch.arange(prefix), prefix + every_second.flatten()])
+        for index, block in enumerate(self.blocks):
+            normed = block.norm1(tokens)
+            if _FIRST_GROUPED <= index < len(self.blocks) - _LAST_GROUPED:
+                groups = None
+            elif index % _REGROUPED_EVERY == 0:
+                groups = _Groups.of(normed, seeds)
+            tokens = block(tokens, normed, groups)
         return tokens[None]
 
 
@@ -121,10 +150,7 @@ class _Int8Tokens(PatchTokens):
 def in_int8(backbone: Any) -> nn.Module:
     """A float32 copy of a DINOv2 backbone for one image, whose blocks are the cheaper ones."""
     exact = backbone.stages[0].blocks
-    blocks = nn.ModuleList(
-        _Block(block, not _FIRST_SPARSE <= index < len(exact) - _LAST_SPARSE)
-        for index, block in enumerate(exact)
-    )
+    blocks = nn.ModuleList(map(_Block, exact))
     quick = copy.deepcopy(backbone, memo={id(exact): blocks}).float()
     quick.stages[0].__class__ = _Int8Tokens
     return quick
