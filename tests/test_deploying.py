@@ -2,12 +2,14 @@
 
 import csv
 import json
+import pickle
 import re
 import shutil
 import struct
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
@@ -99,6 +101,21 @@ def test_a_video_that_is_cut_short_is_named_and_leaves_nothing(suffix, run, phot
     assert [path.name for path in (tmp_path / "out/drawings").iterdir()] == [photos[0].name]
 
 
+def test_joined_clips_are_read_to_the_end(tmp_path):
+    clip = write_video(tmp_path / "a.mts", noise(20))
+    clip.write_bytes(clip.read_bytes() * 2)
+    assert [frame.time for frame in read_frames(str(clip), 1)] == [0, 1, 2, 3]
+
+
+def test_an_unknown_codec_is_named_and_a_title_may_be_in_any_encoding(tmp_path):
+    sound = write_video(tmp_path / "a.avi", noise(2)).read_bytes()
+    (tmp_path / "latin.avi").write_bytes(sound.replace(b"Lavf", b"L\xe4vf"))
+    assert len(list(read_frames(str(tmp_path / "latin.avi"), 0))) == 2
+    (tmp_path / "odd.avi").write_bytes(sound.replace(b"FMP4", b"QQQQ"))
+    with pytest.raises(UserError, match="odd.avi: cannot be decoded"):
+        list(read_frames(str(tmp_path / "odd.avi"), 0))
+
+
 def test_a_playlist_is_no_video(tmp_path):
     write_video(tmp_path / "other.mp4", noise(2))
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
@@ -185,6 +202,18 @@ def test_the_detector_reads_an_iterator_only_as_far_as_is_asked(run, photos):
     detector, left = Detector.load(run, {"MODEL.DEVICE": "cpu"}), iter(photos)
     assert next(detector(left)).scores.equal(detector(photos[0]).scores)
     assert next(left) == photos[1]
+
+
+def test_detectors_serve_threads_and_other_processes(run, photos):
+    keys = {"MODEL.DEVICE": "cpu", "WSOD.NETWORK.ONNX_RUNTIME": True}
+    detectors = [Detector.load(run, keys) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda detector: detector(photos[0]).scores, detectors)
+    assert first.equal(second) and first.equal(
+        pickle.loads(pickle.dumps(detectors[0]))(photos[0]).scores
+    )
+    with pytest.raises(UserError, match="got Tensor"):
+        detectors[0](torch.zeros(3, 9, 9))
 
 
 def test_batches_give_each_photos_own_boxes_in_order(run, photos, monkeypatch):

@@ -1,5 +1,6 @@
 """The one way from a photo to boxes, for `Detector`'s users and for every command and stage."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -97,6 +98,9 @@ class Detector:
             return dict(zip(paths, self._stream(paths, min_score), strict=True))
         if isinstance(images, ImageSource):
             return next(self._stream([images], min_score))
+        if isinstance(images, torch.Tensor | bytes | io.IOBase) or not isinstance(images, Iterable):
+            kinds = "a path, a PIL image, an RGB array, or a list or an iterator of those"
+            raise UserError(f"Expected {kinds}, got {type(images).__name__}.")
         return self._stream(images, min_score)
 
     def _stream(self, images: Iterable[ImageSource], min_score: float) -> Iterator[Instances]:

@@ -83,7 +83,7 @@ def test_more_gpus_than_there_are_accumulate_in_one_process(tmp_path):
         "wsod2_voc", {"OUTPUT_DIR": tmp_path, "MODEL.DEVICE": "cuda"}, "--num-gpus", "4"
     )
     printed = run_command(arguments, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).stderr
-    assert "gradients accumulate" in printed and "1 x CPU" in printed
+    assert "add MODEL.DEVICE cpu" in printed and "1 x CPU" in printed
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path):

@@ -57,14 +57,25 @@ class Task(NamedTuple):
 def predict_files(request: Request, cfg: CfgNode) -> None:
     """Called on every rank."""
     finder = _Finder(Detector.of_run(replace(request.run, cfg=cfg)), request)
-    faults = _lead(finder, cfg) if comm.is_main_process() else _follow(finder)
-    if from_first_rank(lambda: bool(faults)):
-        if not faults:
-            sys.exit(1)  # the first rank says why
-        raise UserError(listed("These files could not be used:", faults))
+    if not comm.is_main_process():
+        list(_shared(finder, iter(())))
+    failure = from_first_rank(lambda: _lead(finder, cfg))
+    if failure and comm.is_main_process():
+        raise failure
+    if failure:
+        sys.exit(1)  # the first rank says why
 
 
-def _lead(finder: "_Finder", cfg: CfgNode) -> list[str]:
+def _lead(finder: "_Finder", cfg: CfgNode) -> UserError | None:
+    try:
+        faults = _detect_all(finder, cfg)
+    except UserError as error:  # before the first round
+        list(_shared(finder, iter(())))
+        return error
+    return UserError(listed("These files could not be used:", faults)) if faults else None
+
+
+def _detect_all(finder: "_Finder", cfg: CfgNode) -> list[str]:
     """Returns why any file could not be used."""
     request, faults = finder.request, list[str]()
     paths = _listed_files(request)
@@ -92,21 +103,16 @@ def _lead(finder: "_Finder", cfg: CfgNode) -> list[str]:
     return faults
 
 
-def _follow(finder: "_Finder") -> list[str]:
-    for _ in _shared(finder, iter(())):
-        pass
-    return []
-
-
 def _shared(finder: "_Finder", tasks: Iterator[Task]) -> Iterator[Entry | UserError]:
-    """The outcomes of the first rank's `tasks`, in their order."""
+    """Every rank works on the first one's `tasks`, and that one gets the outcomes, in order."""
     ranks = comm.get_world_size()
     if ranks == 1:
         yield from finder(tasks)
         return
     while in_round := from_first_rank(lambda: list(itertools.islice(tasks, ranks * _FILES_A_RANK))):
         shares = gathered(list(finder(own_share(in_round))))
-        yield from (shares[index % ranks][index // ranks] for index in range(len(in_round)))
+        if comm.is_main_process():
+            yield from (shares[index % ranks][index // ranks] for index in range(len(in_round)))
 
 
 def _listed_files(request: Request) -> DiskMap:

@@ -27,7 +27,9 @@ def upgraded_config(values: dict[str, Any], run_format: int) -> dict[str, Any]:
     """`values` are those of a run's config.yaml, by dotted key."""
     if run_format >= RUN_FORMAT:
         return values
-    # ONNX Runtime was off by default then, and gives the same features.
+    # ONNX Runtime was off by default then, and turning it on also chose float32.
+    if values.get("WSOD.NETWORK.ONNX_RUNTIME") and values.get("MODEL.DEVICE") == "cpu":
+        values = values | {"SOLVER.AMP.ENABLED": False}
     values = _BEFORE_THEIR_KEYS | values | {"WSOD.NETWORK.ONNX_RUNTIME": True}
     return _from_format_1(values) if run_format == 1 else values
 

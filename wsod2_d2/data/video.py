@@ -1,6 +1,7 @@
 """Reading a video's frames at a chosen rate."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -47,42 +48,60 @@ def read_frames(path: str, rate: float) -> Iterator[Frame]:
     import av  # slow to import, and photos do not need it
 
     try:
-        options = {"format_whitelist": _CONTAINERS}
-        with open(path, "rb") as file, av.open(file, "r", container_options=options) as container:
-            if not container.streams.video:
-                raise UserError(f"{path}: has no picture")
+        options: dict[str, Any] = {
+            "container_options": {"format_whitelist": _CONTAINERS},
+            "metadata_errors": "ignore",
+        }
+        with open(path, "rb") as file, av.open(file, "r", **options) as container:
+            stream = next(iter(container.streams.video), None)
+            if stream is None or stream.codec_context is None:
+                raise UserError(f"{path}: cannot be decoded (it has no picture of a known kind)")
             last_slot = -1
-            for number, (time, frame) in enumerate(_timed_frames(container, path)):
+            for number, (time, frame) in enumerate(_timed_frames(container, stream, path)):
                 slot = math.floor((time + _ROUNDING) * rate) if rate else number
                 if slot > last_slot:
                     last_slot = slot
-                    upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield Frame(number, round(time, 3), Photo(upright))
+                    yield Frame(number, round(time, 3), _as_shown(frame, stream))
     except FileNotFoundError:
         raise UserError(f"{path}: no such file") from None
     except (av.FFmpegError, OSError) as error:
         raise UserError(f"{path}: cannot be decoded ({error.strerror})") from None
 
 
-def _timed_frames(container: Any, path: str) -> Iterator[tuple[float, Any]]:
-    stream, start, end = container.streams.video[0], None, 0.0
-    period = 1 / float(stream.guessed_rate or 1)
+def _as_shown(frame: Any, stream: Any) -> Photo:
+    """Upright, with square pixels."""
+    width = round(frame.width * (stream.sample_aspect_ratio or 1))
+    pixels = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
+    return Photo(np.rot90(pixels, round(frame.rotation / 90)))
+
+
+def _timed_frames(container: Any, stream: Any, path: str) -> Iterator[tuple[float, Any]]:
+    period, is_avi = 1 / float(stream.guessed_rate or 1), container.format.name == "avi"
+    zero, time, end = None, 0.0, 0.0
     for frame in container.decode(stream):
         if frame.is_corrupt:
             raise UserError(f"{path}: cannot be decoded (it is damaged at {end:.1f} s)")
-        if start is None:
-            start = frame.time or 0.0
-        time = end if frame.time is None else frame.time - start
-        end = time + (float(frame.duration * stream.time_base) or period)
+        # AVI stores only the order of decoding, and nothing for a frame that repeats the last.
+        stamp = frame.dts if is_avi else frame.pts
+        if stamp is None:
+            time = end
+        else:
+            clock = float(stamp * stream.time_base)
+            if zero is None or clock - zero < time:  # joined clips start their clocks again
+                zero = clock - end
+            time = clock - zero
+        end = time + (period if is_avi else float(frame.duration * stream.time_base) or period)
         yield time, frame
-    if start is None or end < _stated_seconds(container, stream) - _MISSING_SECONDS:
+    if not end or end < _stated_seconds(container, stream) - _MISSING_SECONDS:
         raise UserError(f"{path}: cannot be decoded (it is cut short at {end:.1f} s)")
 
 
 def _stated_seconds(container: Any, stream: Any) -> float:
+    """0 where the file does not say. Its own length may be that of a longer sound track."""
     if container.format.name == "avi":  # its duration is worked out from what is left of the file
         return float(stream.frames * stream.time_base)
-    if stream.duration:
-        return float(stream.duration * stream.time_base)
-    # The file's own length may be that of a longer sound track.
-    return (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0
+    if stated := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+        hours, minutes, seconds = map(float, stated.groups())  # Matroska's, from time 0
+        start = float((stream.start_time or 0) * stream.time_base)
+        return (hours * 60 + minutes) * 60 + seconds - start
+    return float((stream.duration or 0) * stream.time_base)

@@ -54,9 +54,8 @@ def launch(work: Work, cfg: CfgNode, cluster: Cluster) -> None:
     )
     present = max(torch.cuda.device_count(), 1)
     if not asked_for_cpu and cluster.processes > present:
-        logger.info(
-            "%d devices asked for, %d here: gradients accumulate.", cluster.processes, present
-        )
+        message = "%d devices asked for, %d here. For several CPU processes, add MODEL.DEVICE cpu."
+        logger.info(message, cluster.processes, present)
         cluster = replace(cluster, processes=present)
     if cluster.processes * cluster.machines == 1:
         work(cfg)

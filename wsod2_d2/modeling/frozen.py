@@ -34,6 +34,9 @@ class FrozenFeatures:
                 "WSOD.CACHE_FROZEN needs every convolution frozen: raise MODEL.BACKBONE.FREEZE_AT."
             )
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_session"}
+
     def of(self, sample: Sample) -> FrozenView:
         """What the loader found in the cache; or else it is made, and stored for the next time."""
         return self.of_each([sample])[0]

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 Axes = dict[int, str]  # those of any size, with their names
 _OPSET = 18  # the first whose Resize can antialias
+_ONE_AT_A_TIME = threading.Lock()  # the exporter keeps its state in globals
 
 
 def _scatter_reduce(
@@ -25,7 +27,7 @@ def _scatter_reduce(
 def to_onnx(network: nn.Module, example: Tensor, image: Axes, outputs: dict[str, Axes]) -> bytes:
     """A graph with one input, `image`."""
     buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as undo:
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as undo:
         torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", _scatter_reduce, _OPSET)
         undo.callback(torch.onnx.unregister_custom_op_symbolic, "aten::scatter_reduce", _OPSET)
         torch.onnx.export(

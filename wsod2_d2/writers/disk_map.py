@@ -14,7 +14,9 @@ class DiskMap:
         self._db.execute("CREATE TABLE map (key TEXT UNIQUE, value TEXT)")
 
     def __setitem__(self, key: str, value: Any) -> None:
-        statement = "INSERT INTO map VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
+        statement = (
+            "INSERT INTO map VALUES (?, ?) ON CONFLICT(key) DO UPDATE SET value = excluded.value"
+        )
         self._db.execute(statement, (json.dumps(key), json.dumps(value)))
 
     def get(self, key: str, default: Any = None) -> Any:
