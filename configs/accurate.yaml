@@ -3,6 +3,7 @@ _BASE_: fast.yaml
 OUTPUT_DIR: output/accurate
 SOLVER:
   BASE_LR: 0.002
+  EPOCHS: 10.0
   STEP_LIMITS: [2000, 40000]  # its head starts from random weights
 WSOD:
   NETWORK:

@@ -12,7 +12,7 @@ TEST:
 SOLVER:
   BASE_LR: 0.003
   WEIGHT_DECAY: 0.3
-  EPOCHS: 10.0
+  EPOCHS: 6.0
   STEP_LIMITS: [600, 40000]
 WSOD:
   RECIPE: fast
@@ -32,6 +32,7 @@ WSOD:
         STEP_LIMITS: [400, 10000]
     BOXES:  # with --boxes: the head that learns from the boxed photos alone
       SOLVER:
+        EPOCHS: 10.0
         STEP_LIMITS: [150, 2000]
     ESTIMATE:  # two such heads, each on half of those photos
       SOLVER:

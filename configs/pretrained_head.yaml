@@ -6,6 +6,8 @@ _BASE_: fast.yaml
 OUTPUT_DIR: output/pretrained_head
 DATASETS:
   TEST: []
+SOLVER:
+  EPOCHS: 10.0
 WSOD:
   REPORT: false
   FAST:

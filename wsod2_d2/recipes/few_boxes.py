@@ -24,7 +24,7 @@ from wsod2_d2.structures import Sample
 
 _BOXED_SHARE = 0.25  # of the last stage's photos, at least; boxed ones are repeated to reach it
 _SCHEDULE_SHARE = 0.4  # is enough for the last stage where every class starts from drawn boxes
-_DRAWN_EPOCHS = 3  # times SOLVER.EPOCHS: true boxes repay longer training than pseudo-boxes do
+_DRAWN_EPOCHS = 5  # times SOLVER.EPOCHS: true boxes repay longer training than pseudo-boxes do
 
 
 class FewBoxes:
