@@ -24,6 +24,7 @@ STORED = Path(__file__).parent / "stored"
         "format-1/fast-votes",
         "format-2/zldn-tokens",
         "format-3/fast-boxes",
+        "format-4/fast",
     ],
 )
 def test_opens_and_detects_as_it_did(run):
