@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from wsod2_d2.config.loading import changed, load_config
+from wsod2_d2.config.loading import changed, flatten, load_config
 from wsod2_d2.models import read_model_state
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,7 +41,7 @@ def tiny_values(name, overrides=None):
         values["SOLVER.EPOCHS"] = 0.5
     for stage in cfg.WSOD.STAGES:
         own = {"INPUT.MIN_SIZE_TRAIN": (64,), "SOLVER.EPOCHS": 0.5}
-        if "WSOD" in cfg.WSOD.STAGES[stage]:  # it has a backbone of its own
+        if "WSOD.NETWORK.NAME" in flatten(cfg.WSOD.STAGES[stage]):
             own["WSOD.NETWORK.NAME"] = "test_vit"
         if "STEPS" in cfg.WSOD.STAGES[stage].SOLVER:
             own["SOLVER.STEPS"] = (1,)

@@ -100,7 +100,7 @@ def test_a_class_without_boxes_keeps_the_pseudo_boxes_of_a_run_without_any(tmp_p
     from wsod2_d2.recipes import training
 
     dataset, plain = load_dataset("voc_2012_train"), spy(monkeypatch, training, "trained_model")
-    train_run(config(tmp_path / "tags", "", **{"WSOD.REPORT": False}))
+    train_run(config(tmp_path / "tags", "", **{"WSOD.REPORT": False, "WSOD.FAST.DRAFT_SHARE": 0}))
     before = {record["image_id"]: record["mined"] for record in plain[-1]}
     calls = spy(monkeypatch, few_boxes, "train")
     boxes = write_boxes(tmp_path / "b.json", dataset, dataset.records[:9], only=["ball"])
@@ -120,7 +120,7 @@ def test_with_every_photo_boxed_the_tags_need_no_contrast(tmp_path):
     with pytest.raises(UserError, match="Every photo is tagged"):
         train_run(config(tmp_path / "run", "", **data))
     run = train_run(config(tmp_path / "run", boxes, **data))
-    assert stages(run) == {"prepare", "train", "estimate", "evaluate", "report"}
+    assert stages(run) == {"prepare", "tags", "train", "estimate", "evaluate", "report"}
 
 
 def test_resuming_goes_by_the_boxes_and_not_by_their_file(tmp_path):

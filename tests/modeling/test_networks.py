@@ -8,10 +8,9 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 from wsod2_d2.config.loading import load_config
-from wsod2_d2.data.images import Photo
 from wsod2_d2.data.scenes import draw_scene
 from wsod2_d2.errors import UserError
-from wsod2_d2.modeling.int8 import in_int8
+from wsod2_d2.modeling import int8
 from wsod2_d2.modeling.low_rank import factor_linear_layers
 from wsod2_d2.modeling.networks import UNSET, _tiny_vgg, build_network
 from wsod2_d2.modeling.onnx_graphs import in_onnx_runtime
@@ -130,11 +129,24 @@ def test_factored_layers_are_the_truncated_svd():
 
 
 @torch.no_grad()
-def test_the_int8_backbone_stays_near_the_exact_one(scenes):
+def test_the_int8_blocks_stay_near_the_exact_ones(monkeypatch):
+    monkeypatch.setattr(int8, "_FIRST_GROUPED", 0)
+    monkeypatch.setattr(int8, "_LAST_GROUPED", 0)
     cfg = load_config(CONFIGS / "fast.yaml", ["MODEL.DEVICE", "cpu", "SOLVER.AMP.ENABLED", False])
     backbone = new_model(cfg).backbone
-    quick = in_onnx_runtime(in_int8(backbone))
-    for size in [(238, 322), (28, 224)]:
-        pixels = Photo(scenes / "JPEGImages/val_0001.jpg").pixels(size)
-        image = torch.from_numpy(pixels).permute(2, 0, 1)[None].float()
-        assert 0.9 < torch.cosine_similarity(quick(image), backbone(image)["features"]).mean() < 1
+    quick = in_onnx_runtime(int8.in_int8(backbone))
+    for image in (PHOTO, PHOTO[:, :, :42]):
+        assert 0.96 < torch.cosine_similarity(quick(image), backbone(image)["features"]).mean() < 1
+
+
+def test_attending_to_groups_of_equal_tokens_is_attending_to_all():
+    torch.manual_seed(0)
+    tokens, queries = torch.randn(4, 8)[[0, 1, 2, 3, 1, 1, 3]], torch.randn(7, 8)
+    groups = int8._Groups.of(tokens, torch.arange(4))
+    means = groups.means @ tokens
+    plain = [
+        (q @ k.T).softmax(1) @ k
+        for q, k in zip(queries.chunk(2, 1), tokens.chunk(2, 1), strict=True)
+    ]
+    found = int8._attention(queries, means, means, 2, groups.log_sizes)
+    torch.testing.assert_close(found, torch.cat(plain, dim=1))
