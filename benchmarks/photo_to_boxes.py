@@ -18,7 +18,7 @@ from wsod2_d2.data.finding import photos_under
 from wsod2_d2.ops.sampling import evenly_spaced
 from wsod2_d2.tables import table
 
-PHOTOS, WARM_UP = 60, 3
+PHOTOS, WARM_UP = 30, 2
 OURS = """
 from wsod2_d2 import Detector
 detect = Detector.load({run!r}, {changes!r})
