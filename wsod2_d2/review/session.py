@@ -167,7 +167,10 @@ def _advice(classes: list[dict[str, Any]]) -> str:
         return f"Box every object in {ENOUGH_PHOTOS} photos of each class, and then retrain."
     if all(own["accuracy"] is None for own in classes):
         return "That is enough to start with. Retrain to see what it gains."
-    rough = "Accuracy is estimated on your boxed photos, and is rough while they are few."
+    rough = (
+        "Accuracy is estimated on your boxed photos, and is rough while they are few. "
+        "Boxes that you accept unchanged flatter the detector that drew them."
+    )
     weak = ", ".join(own["name"] for own in classes if own["weak"])
     return f"{rough} Box more photos of: {weak}." if weak else rough
 
