@@ -16,7 +16,7 @@ ROWS = {
     rows.__name__: rows
     for rows in (
         *(parts.proposals, parts.cues, parts.mining, parts.pooling, parts.scoring),
-        *(models.cpu_step, models.gpu_step, models.detecting, models.ensembles),
+        *(models.cpu_step, models.gpu_step, models.detecting, models.streaming, models.ensembles),
         *(commands.predicting, commands.retraining, commands.scaling),
     )
 }

@@ -3,21 +3,26 @@
 import warnings
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from detectron2.utils.events import EventStorage
-from helpers import assert_same_weights, tiny
+from helpers import ROOT, assert_same_weights, tiny, write_boxes
+from PIL import Image
 
 from wsod2_d2 import Detector, MinedBoxes, load_dataset
+from wsod2_d2.commands.export import export_detector
 from wsod2_d2.commands.train import train_run
 from wsod2_d2.config.loading import changed, stage_config
 from wsod2_d2.engine.trainer import Trainer
 from wsod2_d2.loading.mapper import build_mapper
+from wsod2_d2.modeling.networks import DINOV2_SMALL
 from wsod2_d2.models import new_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 STEPS = ["wsddn_voc", "oicr_voc", "wsod2_voc", "zldn_voc", "retrain_voc", "fast:HEAT", "fast"]
+STEPS += ["wsddn_voc_cpu", "wsod2_voc_cpu", "zldn_voc_cpu"]
 RESNET = {"WSOD.NETWORK.NAME": "resnet18", "WSOD.NETWORK.STRIDE": 16}
 
 
@@ -85,20 +90,40 @@ def test_a_step_waits_for_the_gpu_once_an_image_at_most(name):
         finally:
             torch.cuda.set_sync_debug_mode("default")
     places = [f"{w.filename}:{w.lineno}" for w in waits if "called a synchr" in str(w.message)]
-    assert len(places) == len(samples) * (name in ("oicr_voc", "wsod2_voc")), places
+    assert len(places) == len(samples) * name.startswith(("oicr", "wsod2")), places
+
+
+def assert_detects_alike(run, photos, changes=None):
+    keys = {"SOLVER.AMP.ENABLED": False} | (changes or {})
+    detectors = (Detector.load(run.root, keys | {"MODEL.DEVICE": x}) for x in ("cuda", "cpu"))
+    scores = ([found.scores[:3] for found in detector(photos, 0)] for detector in detectors)
+    torch.testing.assert_close(*scores, rtol=0.02, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-@pytest.mark.parametrize("name", ["wsod2_voc", "zldn_voc", "wsod2_voc_cpu", "fast"])
+@pytest.mark.parametrize("name", ["wsod2_voc", "zldn_voc", "wsod2_voc_cpu", "fast", "accurate"])
 def test_a_run_from_a_gpu_detects_alike_on_a_cpu(name, dtype, tmp_path):
     keys = {"MODEL.DEVICE": "cuda", "SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": dtype}
     run = train_run(tiny(name, keys | {"OUTPUT_DIR": str(tmp_path), "DATALOADER.NUM_WORKERS": 2}))
-    photo = load_dataset("voc_2012_val").records[0]["file_name"]
-    found = [
-        Detector.load(run.root, {"MODEL.DEVICE": device, "SOLVER.AMP.ENABLED": False})(photo, 0)
-        for device in ("cuda", "cpu")
-    ]
-    torch.testing.assert_close(*(x.scores[:3] for x in found), rtol=0.02, atol=1e-5)
+    assert_detects_alike(run, [load_dataset("voc_2012_val").records[0]["file_name"]])
+
+
+@pytest.mark.parametrize("boxed_photos", [0, 9])
+def test_the_pretrained_head_trains_tiles_and_exports_from_a_gpu(boxed_photos, tmp_path):
+    dataset = load_dataset("voc_2012_train")
+    boxes = write_boxes(tmp_path / "boxes.json", dataset, dataset.records[:boxed_photos])
+    keys = {"MODEL.DEVICE": "cuda", "SOLVER.AMP.ENABLED": True, "OUTPUT_DIR": str(tmp_path / "run")}
+    keys |= {"WSOD.NETWORK.NAME": DINOV2_SMALL, "WSOD.NETWORK.STRIDE": 14, "INPUT.LONG_SIDE": 140}
+    keys |= {"WSOD.FAST.HEAD_WEIGHTS": str(ROOT / "wsod2_d2/fast/pretrained_head.safetensors")}
+    run = train_run(tiny("fast", keys | {"WSOD.BOXES": str(boxes) if boxed_photos else ""}))
+    photos = [Image.open(record["file_name"]) for record in dataset.records[:11]]
+    photos[3] = photos[3].resize((200, 300))
+    assert_detects_alike(run, photos, {"TEST.TILES": "always", "TEST.INT8": False})
+    export_detector(run.root, tmp_path / "model.onnx")
+    graph = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    _, scores, _ = graph.run(None, {"image": np.asarray(photos[0])})
+    found = Detector.load(run.root, {"TEST.TILES": "never", "SOLVER.AMP.ENABLED": False})
+    assert scores[0] == pytest.approx(found(photos[0], 0).scores[0].item(), rel=0.05)
 
 
 def test_a_run_resumes_on_a_gpu(tmp_path, monkeypatch):

@@ -159,6 +159,18 @@ def detecting() -> Rows:
     yield "photo to boxes, fast recipe", _photo_to_boxes("fast", 30), "WSOD² at 688", theirs
 
 
+def streaming() -> Rows:
+    """Only a GPU batches, and decodes ahead."""
+    cfg = config("fast")
+    detector = Detector(cfg, [new_model(cfg)], [])
+    paths = [record["file_name"] for record in some_records(100)]
+    costs = [
+        cost(work, 2, gpu=_GPU).each_of(len(paths))
+        for work in (lambda: list(detector(paths)), lambda: list(map(detector, paths)))
+    ]
+    yield "a list of photos, fast recipe", costs[0], "one at a time", costs[1]
+
+
 def ensembles() -> Rows:
     """AlexNet, beside which decoding and proposals weigh most."""
 
