@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
+  - python=3.11  # that of conda-forge's CUDA build of Detectron2
   - detectron2=0.6=cuda*
   - pytorch>=2.6
   - py-opencv

@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.13  # the newest that conda-forge builds Detectron2 for
   - detectron2=0.6=cpu*
   - pytorch>=2.6
   - py-opencv
