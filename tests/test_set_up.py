@@ -8,6 +8,7 @@ import torch
 from data.sources import put
 from helpers import ROOT, run_command
 
+from wsod2_d2 import require_libraries
 from wsod2_d2.errors import UserError
 from wsod2_d2.modeling.hardware import available_device
 from wsod2_d2.modeling.weights import hub_file
@@ -45,3 +46,10 @@ def test_pip_is_asked_for_nothing_that_detectron2_was_built_on(monkeypatch):
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1"))
     with pytest.raises(UserError, match="needs torch 2.6"):
         available_device("cpu")
+
+
+def test_a_torch_too_new_for_detectron2_is_named(monkeypatch):
+    require_libraries()
+    monkeypatch.delattr(torch.jit, "script")
+    with pytest.raises(ImportError, match="torch<2.16"):
+        require_libraries()

@@ -29,6 +29,12 @@ def require_libraries() -> None:
             "wsod2_d2 needs Detectron2, which is not on PyPI. "
             "Use ./run in a clone, or: conda install -c conda-forge detectron2 py-opencv"
         ) from error
+    torch = importlib.import_module("torch")
+    if not hasattr(torch.jit, "script"):
+        raise ImportError(
+            f"Detectron2 needs TorchScript, which torch {torch.__version__} no longer has. "
+            "Use ./run in a clone, or build Detectron2 against 'torch<2.16'."
+        )
     try:
         importlib.import_module("cv2").ximgproc.createEdgeBoxes  # noqa: B018
     except (ImportError, AttributeError) as error:
