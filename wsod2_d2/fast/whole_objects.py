@@ -63,4 +63,4 @@ def trusted_classes(photos: Iterable[tuple[list[int], Arrays]], classes: int) ->
     for tags, found in photos:
         if "evidence" in found:
             margins[tags] += found["evidence"] - _TRUSTED_FROM
-    return (margins > 0).all(axis=1)
+    return margins.min(axis=1) > 0

@@ -78,7 +78,7 @@ def nested(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Whether each box and an earlier one of its class lie mostly one inside the other."""
     inside = shares_inside(boxes, boxes) > NESTED_SHARE
     pairs = (inside | inside.T) & np.equal.outer(classes, classes)
-    return np.tril(pairs, -1).any(axis=1)
+    return np.any(np.tril(pairs, -1), axis=1)
 
 
 @njit(cache=True, nogil=True)

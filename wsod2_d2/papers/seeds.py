@@ -23,7 +23,7 @@ class Seeds(NamedTuple):
 
 def top_box(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """OICR: the highest-scoring box."""
-    return scores.argmax(keepdims=True)
+    return scores.argmax(axis=0, keepdims=True)
 
 
 @dataclass(frozen=True)
