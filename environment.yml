@@ -18,11 +18,11 @@ dependencies:
   - openpyxl
   - scipy
   - tabulate
-  - av
   - onnx
   - onnxruntime
   - pip
   - pip:
+      - av>=19
       - pi-heif
       - playwright  # for the tests
       - types-waitress

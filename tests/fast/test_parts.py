@@ -51,7 +51,7 @@ def test_pooling_and_diffusion_match_plain():
         covered = sum(shares[:, c]) / 9
         mean = sum(shares[:, c] * logits[0, :, c]) / (sum(shares[:, c]) + 0.009)
         expected = mean + (1 - covered) ** 3 * torch.log(0.01 + covered)
-        assert pooled_logits(logits)[0, c] == pytest.approx(expected, abs=1e-5)
+        assert pooled_logits(logits)[0, c] == pytest.approx(expected.item(), abs=1e-5)
     for i, token in enumerate(tokens):
         weights = torch.stack([torch.cosine_similarity(token, t, 0) / 0.1 for t in tokens]).exp()
         torch.testing.assert_close(diffuse(shares, tokens, 1)[i], weights @ shares / weights.sum())

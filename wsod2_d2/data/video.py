@@ -48,11 +48,8 @@ def read_frames(path: str, rate: float) -> Iterator[Frame]:
     import av  # slow to import, and photos do not need it
 
     try:
-        options: dict[str, Any] = {
-            "container_options": {"format_whitelist": _CONTAINERS},
-            "metadata_errors": "ignore",
-        }
-        with open(path, "rb") as file, av.open(file, "r", **options) as container:
+        options = {"format_whitelist": _CONTAINERS}
+        with open(path, "rb") as file, av.open(file, "r", container_options=options) as container:
             stream = next(iter(container.streams.video), None)
             if stream is None or stream.codec_context is None:
                 raise UserError(f"{path}: cannot be decoded (it has no picture of a known kind)")
