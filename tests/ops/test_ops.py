@@ -1,9 +1,11 @@
+import sys
+
 import numpy as np
 import plain
 import pytest
 import torch
 import torchvision
-from helpers import random_boxes
+from helpers import random_boxes, run_command
 from scipy.ndimage import gaussian_filter
 
 from wsod2_d2.data.scenes import draw_scene
@@ -64,3 +66,10 @@ def test_segment_extents():
     boxes, sizes = segment_extents(np.array([[0, 0, 1], [2, 0, 1], [2, 2, 2]]))
     assert boxes.tolist() == [[0, 0, 2, 2], [2, 0, 3, 2], [0, 1, 3, 3]]
     assert sizes.tolist() == [3, 2, 4]
+
+
+def test_pooling_leaves_torchs_thread_count_alone():
+    code = "import torch; from wsod2_d2.ops.roi_pool import roi_pool; torch.set_num_threads(1)"
+    code += "; roi_pool(torch.rand(2, 9, 9), torch.tensor([[0.0, 0, 8, 8]]), 2, 1.0)"
+    code += "; print(torch.get_num_threads())"
+    assert run_command([sys.executable, "-c", code]).stdout == "1\n"

@@ -34,7 +34,10 @@ def unpool(gradient: Tensor, shape: torch.Size, sources: Tensor) -> Tensor:
 
 
 def _share_torchs_threads() -> int:
-    numba.set_num_threads(min(torch.get_num_threads(), _CORES))
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, _CORES))
+    if torch.get_num_threads() != threads:  # numba's start resets an OpenMP that the two share
+        torch.set_num_threads(threads)
     return numba.get_num_threads()
 
 
