@@ -44,7 +44,7 @@ _TURNS = {  # by EXIF orientation
 }
 QUARTER_TURNS = (5, 6, 7, 8)  # these swap width and height
 _DECODING_ERRORS = (
-    *(OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError),
+    *(OSError, SyntaxError, ValueError, TypeError, IndexError, EOFError, RuntimeError),
     *(struct.error, cv2.error),
 )
 
