@@ -188,9 +188,9 @@ def order_of(photos, checked, boxed, copies=()):
     return review_order(photos, checked, np.array(boxed), thumbnail)
 
 
-def test_a_classs_first_photos_are_spread_over_its_files_and_then_come_doubtful_ones():
+def test_a_classs_first_photos_are_in_file_order_and_then_come_doubtful_ones():
     photos = {key: suggestion(0, score=0.9 - 0.1 * i) for i, key in enumerate("abcdefghi")}
-    assert "".join(order_of(photos, [], [0])) == "acegihfdb"
+    assert "".join(order_of(photos, [], [0])) == "abcdeihgf"
     assert "".join(order_of(photos, ["a", "b", "d"], [3])) == "ceihgf"
 
 

@@ -5,10 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from wsod2_d2.ops.sampling import evenly_spaced
 from wsod2_d2.review.suggestions import Suggestion
 
-_FIRST_PHOTOS = 5  # of each class, spread over its files, come before its doubtful ones
+_FIRST_PHOTOS = 5  # of each class, in file order, come before its doubtful ones
 _CONTRADICTIONS_EVERY = 5  # photos
 _SCREENED_PHOTOS = 200  # at the head of the queue are compared with those before them
 _NEAR_COPY = 0.2  # the mean difference of two thumbnails, in standard deviations of one's levels
@@ -29,9 +28,9 @@ def review_order(
     others = {key: photo for key, photo in left.items() if photo.contradiction is None}
     queues = {}
     for tag, keys in _by_class(photos).items():
-        spread = [key for key in evenly_spaced(keys, _FIRST_PHOTOS) if key in others]
-        doubtful = sorted(filter(others.get, keys), key=lambda key: photos[key].best_score(tag))
-        queues[tag] = chain(spread[: max(_FIRST_PHOTOS - boxed[tag], 0)], doubtful)
+        own = [key for key in keys if key in others]
+        doubtful = sorted(own, key=lambda key: photos[key].best_score(tag))
+        queues[tag] = chain(own[: max(_FIRST_PHOTOS - boxed[tag], 0)], doubtful)
     order = list(_rarest_class_first(photos, queues, boxed.copy()))
     first = int((boxed == 0).sum())  # wrong tags wait until every class has been seen
     for place, key in enumerate(contradicted, 1):
