@@ -171,6 +171,18 @@ def ablation(cfg: Any, out: Path) -> None:
     print(table(("mAP", *sets), rows))
 
 
+def backbone_seconds(cfg: Any, records: list[Record]) -> float:
+    """A photo, in the engine that training takes on this machine."""
+    frozen, mapper = new_model(cfg).for_inference().frozen, WeakDatasetMapper(cfg, False)
+    images = [mapper(record)["image"][None] for record in records]
+    with torch.no_grad():
+        frozen._feature_maps(images[0])
+        started = time.perf_counter()
+        for image in images:
+            frozen._feature_maps(image).cpu()
+    return (time.perf_counter() - started) / len(images)
+
+
 def cost(cfg: Any, out: Path) -> None:
     dataset = load_dataset("voc_2007_trainval")
     records = dataset.records[::5][:1000]
@@ -181,13 +193,7 @@ def cost(cfg: Any, out: Path) -> None:
         cold = {"WSOD.CACHE_DIR": f"{folder}/cache", "DATASETS.TRAIN": data, "DATASETS.TEST": data}
         train(cfg, Path(folder, "run"), cold)
         whole = time.perf_counter() - started
-    model, mapper = new_model(cfg).for_inference(), WeakDatasetMapper(cfg, False)
-    images = [mapper(r)["image"][None].to(model.device).float() for r in records[::10]]
-    with torch.no_grad(), model.encoder.autocast():
-        started = time.perf_counter()
-        for image in images:
-            model.backbone(image)["features"].cpu()
-        forward = (time.perf_counter() - started) * len(records) / len(images)
+    forward = len(records) * backbone_seconds(cfg, records[::10])
     print(f"Whole run {whole:.0f} s, backbone {forward:.0f} s: {whole / forward:.2f} times.")
 
 
